@@ -1,0 +1,223 @@
+//! Reads the TOML files that users type. Every error is one line: where, what, and the cure.
+
+use std::fmt::{self, Display};
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use toml::de::{DeTable, DeValue};
+
+const MAX_FILE_BYTES: u64 = 4 * 1024 * 1024;
+
+/// The text of a settings file, kept so that errors found later can name their line.
+#[derive(Debug, Clone)]
+pub struct Source {
+    name: String,
+    directory: PathBuf,
+    text: String,
+}
+
+/// Bad configuration, which ends a command with status 2.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(pub String);
+
+/// A secret from a settings file. It prints as stars.
+#[derive(Clone, PartialEq, Eq, serde::Deserialize)]
+pub struct Secret(String);
+
+impl Source {
+    pub fn read(path: &Path) -> Result<Self, ConfigError> {
+        let name = path.display().to_string();
+        let fail = |why: &dyn Display| ConfigError(format!("cannot read {name}: {why}"));
+        let unreadable = |error| fail(&format!("{error}; check the path and its permissions"));
+        if std::fs::metadata(path).map_err(unreadable)?.len() > MAX_FILE_BYTES {
+            return Err(fail(&"it is larger than 4 MiB; is it the right file?"));
+        }
+        let bytes = std::fs::read(path).map_err(unreadable)?;
+        let text = decode_text(&bytes).map_err(|why| fail(&why))?;
+        let directory = path.parent().unwrap_or(Path::new("")).to_owned();
+        Ok(Self { directory, ..Self::new(&name, &text) })
+    }
+
+    pub fn new(name: &str, text: &str) -> Self {
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        Self { name: name.to_owned(), directory: PathBuf::new(), text }
+    }
+
+    /// A path from the file. A relative one starts at the file's directory, so that it means the
+    /// same under a service manager as in a shell.
+    pub fn resolve(&self, path: &Path) -> PathBuf {
+        self.directory.join(path)
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, ConfigError> {
+        let document = toml::Deserializer::parse(&self.text).map_err(|error| {
+            let offset = error.span().map(|span| span.start);
+            self.error(offset, format!("{}{}", error.message(), self.typing_hint(offset)))
+        })?;
+        serde_path_to_error::deserialize(document).map_err(|error| {
+            let (key, error) = (error.path().to_string(), error.into_inner());
+            let offset = error.span().map(|span| span.start);
+            match (explain_unknown(error.message()), key.as_str()) {
+                (Some(message), _) => self.error(offset, message),
+                (None, ".") => self.error(None, error.message().replace("field", "key")),
+                (None, _) => {
+                    let message = error.message().replace("missing field", "missing key");
+                    self.error(offset, format!("{key}: {message}"))
+                }
+            }
+        })
+    }
+
+    /// An error about the value at `key`, such as `["sensor", "2", "unit"]`. It names the line of
+    /// the longest part of the key that the file has.
+    pub fn invalid(&self, key: &[&str], why: impl Display) -> ConfigError {
+        let mut offset = None;
+        if let Ok(root) = DeTable::parse(&self.text) {
+            let root = DeValue::Table(root.into_inner());
+            let mut value = &root;
+            for part in key {
+                let next = match (value, part.parse::<usize>()) {
+                    (DeValue::Array(_), Ok(index)) => value.get(index),
+                    _ => value.get(*part),
+                };
+                let Some(next) = next else { break };
+                offset = Some(next.span().start);
+                value = next.get_ref();
+            }
+        }
+        let words: Vec<_> =
+            key.iter().copied().filter(|part| part.parse::<u32>().is_err()).collect();
+        self.error(offset, format!("{}: {why}", words.join(".")))
+    }
+
+    fn line_at(&self, offset: usize) -> usize {
+        self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
+    }
+
+    fn error(&self, offset: Option<usize>, message: impl Display) -> ConfigError {
+        let message = message.to_string().replace('\n', "; ");
+        ConfigError(match offset {
+            Some(offset) => format!("{}, line {}: {message}", self.name, self.line_at(offset) + 1),
+            None => format!("{}: {message}", self.name),
+        })
+    }
+
+    /// Names a character that looks right and is not, as word processors and IMEs produce.
+    fn typing_hint(&self, offset: Option<usize>) -> String {
+        let line = offset.and_then(|offset| self.text.lines().nth(self.line_at(offset)));
+        let odd =
+            line.unwrap_or_default().chars().find(|c| "“”‘’＝，．［］\u{a0}\u{3000}".contains(*c));
+        odd.map(|c| format!("; the line has {c:?}, so retype it with plain ASCII punctuation"))
+            .unwrap_or_default()
+    }
+}
+
+/// UTF-8, or the UTF-16 that Windows tools write.
+pub fn decode_text(bytes: &[u8]) -> Result<String, String> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16(&units).map_err(|_| "it is damaged UTF-16; save it as UTF-8".to_owned())
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
+            let valid = &bytes[..error.utf8_error().valid_up_to()];
+            let line = valid.iter().filter(|byte| **byte == b'\n').count() + 1;
+            format!("line {line} is not UTF-8; save the file as UTF-8")
+        }),
+    }
+}
+
+/// "did you mean `x`?" if one of `known` is close to `word`, else the list.
+pub fn suggest<'k>(word: &str, known: impl IntoIterator<Item = &'k str>) -> String {
+    let known: Vec<&str> = known.into_iter().collect();
+    let likeness = |candidate: &str| strsim::jaro_winkler(&word.to_lowercase(), candidate);
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) if likeness(nearest) > 0.75 => format!("did you mean `{nearest}`?"),
+        Some(_) => format!("use one of: {}", known.join(", ")),
+        None => "none is defined".to_owned(),
+    }
+}
+
+/// Rewrites serde's "unknown field `a`, expected one of `b`, `c`".
+fn explain_unknown(message: &str) -> Option<String> {
+    let kind = [("unknown field", "key"), ("unknown variant", "value")]
+        .into_iter()
+        .find_map(|(opening, kind)| message.starts_with(opening).then_some(kind))?;
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    let word = quoted.next()?;
+    Some(format!("unknown {kind} `{word}`; {}", suggest(word, quoted)))
+}
+
+impl Secret {
+    pub fn new(secret: &str) -> Self {
+        Self(secret.to_owned())
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("***")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, serde::Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct File {
+        sensor: Vec<Sensor>,
+    }
+
+    #[derive(Debug, serde::Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Sensor {
+        unit: u8,
+    }
+
+    fn error(text: &str) -> String {
+        Source::new("a.toml", text).parse::<File>().unwrap_err().0
+    }
+
+    #[test]
+    fn a_misspelt_key_gets_its_line_and_the_nearest_key() {
+        let expected = "a.toml, line 2: unknown key `unti`; did you mean `unit`?";
+        assert_eq!(error("[[sensor]]\nunti = 1"), expected);
+    }
+
+    #[test]
+    fn a_wrong_value_gets_its_line_and_key() {
+        let message = error("[[sensor]]\nunit = 300");
+        assert!(message.starts_with("a.toml, line 2: sensor[0].unit: "), "{message}");
+    }
+
+    #[test]
+    fn a_later_check_finds_the_line() {
+        let source = Source::new("a.toml", "[[sensor]]\nunit = 1\n[[sensor]]\nunit = 1");
+        let message = source.invalid(&["sensor", "1", "unit"], "taken").0;
+        assert_eq!(message, "a.toml, line 4: sensor.unit: taken");
+    }
+
+    #[test]
+    fn curly_quotes_are_named() {
+        assert!(error("id = “gh1”").contains("the line has '“'"));
+    }
+
+    #[test]
+    fn files_saved_on_windows_are_read() {
+        let text = "\u{feff}[[sensor]]\r\nunit = 7\r\n";
+        let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [text.as_bytes(), &utf16] {
+            let file: File = Source::new("a.toml", &decode_text(bytes).unwrap()).parse().unwrap();
+            assert_eq!(file.sensor[0].unit, 7);
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! One MQTT 3.1.1 connection with a clean start, on rumqttc's codec.
+//!
+//! rumqttc's event loop is not used. It ends the connection on an oversized packet, sends what
+//! was queued for an earlier connection, and pings a metered link even while traffic flows. Here
+//! nothing outlives its connection, and the caller owns every timer.
+
+mod connection;
+mod tls;
+mod url;
+
+pub use connection::{Connection, Delivery, Error, Incoming, Message, Options, Will};
+pub use tls::Tls;
+pub use url::{Broker, BrokerUrl};

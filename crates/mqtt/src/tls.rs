@@ -1,0 +1,91 @@
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::time_provider::TimeProvider;
+use rustls::{CertificateError, ClientConfig, RootCertStore};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+
+use crate::Error;
+
+/// The certificate authorities that a broker's certificate must lead to.
+#[derive(Debug, Clone)]
+pub struct Tls {
+    roots: Arc<RootCertStore>,
+}
+
+/// The system clock, but no earlier than a time known to have passed.
+#[derive(Debug)]
+struct AtLeast(Duration);
+
+impl TimeProvider for AtLeast {
+    fn current_time(&self) -> Option<UnixTime> {
+        let clock = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        Some(UnixTime::since_unix_epoch(clock.max(self.0)))
+    }
+}
+
+impl Tls {
+    pub(crate) fn new(ca_file: Option<&Path>) -> Result<Self, String> {
+        let certificates = match ca_file {
+            Some(path) => CertificateDer::pem_file_iter(path)
+                .and_then(Iterator::collect)
+                .map_err(|error| format!("cannot read {}: {error}", path.display()))?,
+            None => rustls_native_certs::load_native_certs().certs,
+        };
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(certificates);
+        match (roots.is_empty(), ca_file) {
+            (false, _) => Ok(Self { roots: Arc::new(roots) }),
+            (true, Some(path)) => Err(format!("{} holds no PEM certificate", path.display())),
+            (true, None) => {
+                Err("this system trusts no certificates; install ca-certificates or set it".into())
+            }
+        }
+    }
+
+    pub(crate) async fn handshake(
+        &self,
+        host: &str,
+        socket: TcpStream,
+        earliest_time: Duration,
+    ) -> Result<TlsStream<TcpStream>, Error> {
+        #[expect(deprecated, reason = "ring keeps the agent small, and cross-compiles plainly")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let config = ClientConfig::builder_with_details(provider, Arc::new(AtLeast(earliest_time)))
+            .with_safe_default_protocol_versions()
+            .map_err(|error| Error::Tls(error.to_string()))?
+            .with_root_certificates(self.roots.clone())
+            .with_no_client_auth();
+        let name = ServerName::try_from(host.to_owned());
+        let name = name.map_err(|error| Error::Tls(error.to_string()))?;
+        TlsConnector::from(Arc::new(config)).connect(name, socket).await.map_err(explain)
+    }
+}
+
+fn explain(error: std::io::Error) -> Error {
+    let Some(rustls::Error::InvalidCertificate(cause)) =
+        error.get_ref().and_then(|inner| inner.downcast_ref())
+    else {
+        return Error::Tls(error.to_string());
+    };
+    Error::Tls(match cause {
+        CertificateError::NotValidYetContext { time, not_before } => format!(
+            "this machine's clock is {} s earlier than the broker's certificate; set the clock",
+            not_before.as_secs().saturating_sub(time.as_secs())
+        ),
+        CertificateError::ExpiredContext { time, not_after } => format!(
+            "by this machine's clock the broker's certificate expired {} s ago; renew it, or set \
+             the clock",
+            time.as_secs().saturating_sub(not_after.as_secs())
+        ),
+        CertificateError::UnknownIssuer => {
+            "the broker's certificate is not trusted; set mqtt.ca_file to its authority".to_owned()
+        }
+        _ => error.to_string(),
+    })
+}

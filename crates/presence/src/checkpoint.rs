@@ -1,0 +1,234 @@
+//! What to store and when, and how to resume from it.
+//!
+//! A heartbeat causes no write. A device's silence is stored once it is late, and `last_seen` is
+//! swept out slowly. After a crash, a device that was not late counts as heard at the checkpoint.
+
+use std::mem::take;
+
+use stillup_protocol::{DeviceConfig, DeviceId, Moment, Span, Stamp, Timestamp};
+
+use crate::fleet::{Device, Handle, Unsaved};
+use crate::{DeviceKey, DeviceStatus, Facts, Ignored, Presence, Spell, Transition};
+
+const SWEEP_INTERVAL: Span = Span::secs(10);
+/// A large fleet is swept once in this many steps.
+const SWEEP_STEPS: usize = 30;
+const SWEEP_AT_LEAST: usize = 256;
+/// How often listening time is stored while a device is late.
+const LATE_INTERVAL: Span = Span::millis(500);
+
+/// Everything decided since changes were last taken. It is committed as a whole, removals first.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Changes {
+    pub checkpoint: Checkpoint,
+    pub removed: Vec<DeviceKey>,
+    pub devices: Vec<Facts>,
+    pub statuses: Vec<(DeviceKey, DeviceStatus)>,
+    pub sightings: Vec<Sighting>,
+    pub transitions: Vec<Transition>,
+    pub spells: Vec<Spell>,
+    /// To publish once committed. `None` withdraws a device's config.
+    pub configs: Vec<(DeviceId, Option<DeviceConfig>)>,
+    /// Devices that two connections have begun to fight over.
+    pub duplicates: Vec<DeviceId>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Checkpoint {
+    pub listened: Moment,
+    /// The wall time at which listening time reached `listened`.
+    pub wall: Timestamp,
+    pub last_key: i64,
+    /// Every device's `heard` is stored as it is: the process stopped in order.
+    pub exact: bool,
+}
+
+/// The part of a status that every heartbeat moves.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Sighting {
+    pub key: DeviceKey,
+    pub last_seen: Option<Timestamp>,
+    pub heard: Moment,
+    pub rssi: Option<i16>,
+    pub losses: [f32; 2],
+    pub backlog: u32,
+    pub dropped: u32,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "device {device} has the profile `{profile}`, which is not configured; add \
+     [profile.{profile}] again, and move its devices to another before you remove it"
+)]
+pub struct MissingProfile {
+    pub device: DeviceId,
+    pub profile: String,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Journal {
+    pub removed: Vec<DeviceKey>,
+    pub transitions: Vec<Transition>,
+    pub spells: Vec<Spell>,
+    pub configs: Vec<DeviceId>,
+    pub duplicates: Vec<DeviceId>,
+    pub refused_sensors: Vec<Ignored>,
+    unsaved: Vec<Handle>,
+    last_key: i64,
+    late_devices: usize,
+    /// Whether the stored `heard` of devices that are not late can be trusted.
+    exact: bool,
+    checkpoint_due: bool,
+    checkpointed: Moment,
+    swept: Moment,
+    sweep_from: usize,
+}
+
+impl Journal {
+    pub fn new(resumed: Option<Checkpoint>, now: Moment) -> Self {
+        let Checkpoint { last_key, exact, .. } = resumed.unwrap_or_default();
+        Self { last_key, exact, checkpointed: now, swept: now, ..Self::default() }
+    }
+
+    pub fn next_key(&mut self) -> DeviceKey {
+        self.last_key += 1;
+        DeviceKey(self.last_key)
+    }
+}
+
+impl Presence {
+    /// Adds a stored device. A gateway must come before its sensors, as it does in order of id.
+    pub fn restore(&mut self, now: Stamp, mut facts: Facts) -> Result<(), MissingProfile> {
+        let profile =
+            self.profile_index(&facts.registration.profile).ok_or_else(|| MissingProfile {
+                device: facts.id.clone(),
+                profile: facts.registration.profile.to_string(),
+            })?;
+        facts.registration = self.fleet.registrations.share(facts.registration);
+        let (status, listened) = (&mut facts.status, self.clock.now());
+        status.firmware = status.firmware.take().map(|fw| self.fleet.firmware.share(fw));
+        let unsure = status.state.is_live() && !status.late && !self.journal.exact;
+        if unsure {
+            status.heard = listened;
+        }
+        status.heard = status.heard.min(listened);
+        status.will = status.will.map(|will| will.min(listened));
+        self.counts.add(status.state, 1);
+        self.journal.late_devices += usize::from(status.late);
+        let gateway = facts.registration.parent.as_ref().and_then(|id| self.fleet.find(id));
+        let handle = self.fleet.insert(Device::new(facts, profile, now.moment));
+        self.fleet.set_gateway(handle, gateway);
+        if unsure {
+            // An orderly stop will vouch for the stored value, so it must be this one.
+            self.touch(handle, Unsaved::Sighting);
+        }
+        self.retime(handle, now.moment);
+        self.arm(handle);
+        Ok(())
+    }
+
+    pub fn has_changes(&self) -> bool {
+        let Journal { checkpoint_due, unsaved, removed, spells, .. } = &self.journal;
+        *checkpoint_due || !unsaved.is_empty() || !removed.is_empty() || !spells.is_empty()
+    }
+
+    /// Transitions that wait to be taken.
+    pub fn pending_transitions(&self) -> usize {
+        self.journal.transitions.len()
+    }
+
+    /// Why sensors named in reports were passed over, since this was last asked.
+    pub fn take_refused_sensors(&mut self) -> Vec<Ignored> {
+        take(&mut self.journal.refused_sensors)
+    }
+
+    pub fn take_changes(&mut self) -> Changes {
+        let config_of = |id: DeviceId| {
+            let config =
+                self.fleet.find(&id).and_then(|it| self.fleet[it].facts.registration.config());
+            (id, config)
+        };
+        let mut changes = Changes {
+            checkpoint: Checkpoint {
+                listened: self.clock.now(),
+                wall: self.clock.wall(),
+                last_key: self.journal.last_key,
+                exact: false,
+            },
+            configs: take(&mut self.journal.configs).into_iter().map(config_of).collect(),
+            removed: take(&mut self.journal.removed),
+            transitions: take(&mut self.journal.transitions),
+            spells: take(&mut self.journal.spells),
+            duplicates: take(&mut self.journal.duplicates),
+            ..Changes::default()
+        };
+        self.journal.checkpoint_due = false;
+        for handle in take(&mut self.journal.unsaved) {
+            let Some(Device { facts, unsaved, .. }) = self.fleet.get_mut(handle) else { continue };
+            match std::mem::replace(unsaved, Unsaved::Nothing) {
+                Unsaved::Nothing => {}
+                Unsaved::Sighting => changes.sightings.push(Sighting::of(facts)),
+                Unsaved::Status => changes.statuses.push((facts.key, facts.status.clone())),
+                Unsaved::Registration => changes.devices.push(facts.clone()),
+            }
+        }
+        changes
+    }
+
+    /// The last changes before an orderly stop, which leave every silence stored exactly.
+    pub fn take_final_changes(&mut self) -> Changes {
+        self.queue_sightings(0..self.fleet.span());
+        let mut changes = self.take_changes();
+        changes.checkpoint.exact = true;
+        changes
+    }
+
+    pub(crate) fn touch(&mut self, handle: Handle, level: Unsaved) {
+        let unsaved = &mut self.fleet[handle].unsaved;
+        if *unsaved < Unsaved::Status && level >= Unsaved::Status {
+            self.journal.unsaved.push(handle);
+        }
+        *unsaved = level.max(*unsaved);
+    }
+
+    pub(crate) fn set_late(&mut self, handle: Handle, late: bool) {
+        if std::mem::replace(&mut self.fleet[handle].facts.status.late, late) != late {
+            let count = &mut self.journal.late_devices;
+            *count = if late { *count + 1 } else { *count - 1 };
+            self.touch(handle, Unsaved::Status);
+        }
+    }
+
+    /// Asks for the writes that only the passing of time makes due.
+    pub(crate) fn sweep(&mut self, now: Moment) {
+        let journal = &mut self.journal;
+        let sweep_due = now - journal.swept >= SWEEP_INTERVAL;
+        if sweep_due || (journal.late_devices > 0 && now - journal.checkpointed >= LATE_INTERVAL) {
+            (journal.checkpoint_due, journal.checkpointed) = (true, now);
+        }
+        if sweep_due {
+            let (from, span) = (journal.sweep_from, self.fleet.span());
+            let to = span.min(from + SWEEP_AT_LEAST.max(span.div_ceil(SWEEP_STEPS)));
+            (journal.swept, journal.sweep_from) = (now, if to == span { 0 } else { to });
+            self.queue_sightings(from..to);
+        }
+    }
+
+    fn queue_sightings(&mut self, indices: std::ops::Range<usize>) {
+        let handles = indices.filter_map(|index| self.fleet.handle_at(index));
+        let sighted = handles.filter(|handle| self.fleet[*handle].unsaved == Unsaved::Sighting);
+        self.journal.unsaved.extend(sighted);
+    }
+}
+
+impl Sighting {
+    fn of(facts: &Facts) -> Self {
+        let DeviceStatus { last_seen, heard, rssi, losses, backlog, dropped, .. } = facts.status;
+        Self { key: facts.key, last_seen, heard, rssi, losses, backlog, dropped }
+    }
+
+    pub fn apply_to(&self, status: &mut DeviceStatus) {
+        (status.last_seen, status.heard, status.rssi) = (self.last_seen, self.heard, self.rssi);
+        (status.losses, status.backlog, status.dropped) = (self.losses, self.backlog, self.dropped);
+    }
+}

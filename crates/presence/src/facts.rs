@@ -1,0 +1,122 @@
+//! What is stored about a device, and is enough to resume judging it.
+
+use std::sync::Arc;
+
+use stillup_protocol::{DeviceConfig, DeviceId, Fault, Moment, Span, Timestamp};
+
+use crate::{Reason, State};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Facts {
+    pub key: DeviceKey,
+    pub id: DeviceId,
+    pub name: Option<Arc<str>>,
+    pub registration: Arc<Registration>,
+    pub status: DeviceStatus,
+}
+
+/// Never reused: a device that is deleted and registered again gets a new one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct DeviceKey(pub i64);
+
+/// Attributes that many devices have in common, and so share.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Registration {
+    pub tenant: Arc<str>,
+    pub region: Option<Arc<str>>,
+    pub kind: Option<Arc<str>>,
+    pub profile: Arc<str>,
+    pub parent: Option<DeviceId>,
+    /// The period that an operator set.
+    pub period: Option<Span>,
+    /// Rises whenever `period` changes. 0 means that it never has.
+    pub config_version: u32,
+}
+
+/// Every `Moment` here is in listening time.
+#[derive(Debug, Clone, PartialEq)]
+pub struct DeviceStatus {
+    pub state: State,
+    pub reason: Option<Reason>,
+    /// The number of transitions so far.
+    pub version: u32,
+    pub state_changed: Timestamp,
+    pub last_seen: Option<Timestamp>,
+    pub heard: Moment,
+    /// The next heartbeat is overdue, so `heard` is stored promptly and can be trusted.
+    pub late: bool,
+    /// When a will arrived that no sign of life has cancelled.
+    pub will: Option<Moment>,
+    /// No TIMEOUT or LWT falls before this.
+    pub not_before: Moment,
+    /// This silence has had its grace.
+    pub graced: bool,
+    /// When a gateway that came back will have watched this sensor for a whole timeout.
+    pub watched_at: Moment,
+    /// Signs of life counted while RECOVERING.
+    pub signs: u8,
+    pub declared_period: Option<Span>,
+    /// The longer period that stays in force until the device adopts a shorter setting.
+    pub held_period: Option<Span>,
+    pub acked_version: u32,
+    /// T in force.
+    pub period: Span,
+    pub timeout: Span,
+    /// What an adaptive timeout remembers of recent losses.
+    pub losses: [f32; 2],
+    pub firmware: Option<Arc<str>>,
+    pub rssi: Option<i16>,
+    pub fault: Option<Fault>,
+    /// Records that wait in a gateway's spool, and that it has dropped.
+    pub backlog: u32,
+    pub dropped: u32,
+    /// Two connections seem to be displacing each other.
+    pub duplicate_identity: bool,
+}
+
+impl DeviceStatus {
+    pub fn inactive(since: Timestamp) -> Self {
+        Self {
+            state: State::Inactive,
+            reason: None,
+            version: 0,
+            state_changed: since,
+            last_seen: None,
+            heard: Moment(i64::MIN),
+            late: false,
+            will: None,
+            not_before: Moment::default(),
+            graced: false,
+            watched_at: Moment::default(),
+            signs: 0,
+            declared_period: None,
+            held_period: None,
+            acked_version: 0,
+            period: Span::ZERO,
+            timeout: Span::ZERO,
+            losses: [0.0; 2],
+            firmware: None,
+            rssi: None,
+            fault: None,
+            backlog: 0,
+            dropped: 0,
+            duplicate_identity: false,
+        }
+    }
+
+    pub(crate) fn deadline(&self) -> Moment {
+        self.heard + self.timeout
+    }
+
+    pub(crate) fn is_behind_gateway(&self) -> bool {
+        self.reason == Some(Reason::Gateway)
+    }
+}
+
+impl Registration {
+    /// What to keep retained for the device. A sensor has no connection to get it on.
+    pub fn config(&self) -> Option<DeviceConfig> {
+        let config = DeviceConfig { version: self.config_version, period: self.period };
+        (config.version > 0 && self.parent.is_none()).then_some(config)
+    }
+}

@@ -1,0 +1,186 @@
+//! The devices of one shard, by handle and by id.
+
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use hashbrown::{HashMap, HashSet, HashTable};
+use stillup_protocol::Moment;
+
+use crate::sensors::Witness;
+use crate::{Facts, Registration};
+
+#[derive(Debug, Default)]
+pub(crate) struct Fleet {
+    devices: Vec<Option<Device>>,
+    free: Vec<Handle>,
+    by_id: HashTable<Handle>,
+    /// Keyed, because outsiders choose the ids.
+    hasher: RandomState,
+    sensors: HashMap<Handle, Vec<Handle>>,
+    pub registrations: Interner<Registration>,
+    pub firmware: Interner<str>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Handle(u32);
+
+/// A device's facts, and what need not outlive the process.
+#[derive(Debug)]
+pub(crate) struct Device {
+    pub facts: Facts,
+    pub gateway: Option<Handle>,
+    pub profile: u16,
+    /// The clock's era when it was last heard.
+    pub era: u32,
+    /// A fingerprint of the last connection id heard.
+    pub conn: Option<u64>,
+    pub conn_changed: Moment,
+    /// Connection changes in quick succession.
+    pub displacements: u8,
+    /// The real moments of the last `online` announcement, and of the last confirming sign.
+    pub announced: Moment,
+    pub counted: Moment,
+    /// For a sensor: which answer was its last, and what its gateway says of it.
+    pub answer: Option<u64>,
+    pub witness: Witness,
+    pub unsaved: Unsaved,
+    /// It is on the list of devices stamped ahead of listening time.
+    pub ahead: bool,
+}
+
+/// How much of a device differs from the store. Each level includes those before it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Unsaved {
+    Nothing,
+    Sighting,
+    Status,
+    Registration,
+}
+
+/// Lets equal values share one allocation.
+#[derive(Debug)]
+pub(crate) struct Interner<T: ?Sized> {
+    values: HashSet<Arc<T>, RandomState>,
+    sweep_at: usize,
+}
+
+impl Handle {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl Device {
+    pub fn new(facts: Facts, profile: u16, now: Moment) -> Self {
+        let long_ago = Moment(i64::MIN);
+        Self {
+            facts,
+            gateway: None,
+            profile,
+            era: 0,
+            conn: None,
+            conn_changed: long_ago,
+            displacements: 0,
+            announced: long_ago,
+            counted: now,
+            answer: None,
+            witness: Witness::Unsure,
+            unsaved: Unsaved::Nothing,
+            ahead: false,
+        }
+    }
+}
+
+impl Fleet {
+    pub fn len(&self) -> usize {
+        self.by_id.len()
+    }
+
+    /// One more than the highest handle ever used.
+    pub fn span(&self) -> usize {
+        self.devices.len()
+    }
+
+    pub fn handle_at(&self, index: usize) -> Option<Handle> {
+        self.devices.get(index)?.as_ref().map(|_| Handle(index as u32))
+    }
+
+    pub fn get_mut(&mut self, handle: Handle) -> Option<&mut Device> {
+        self.devices[handle.index()].as_mut()
+    }
+
+    pub fn find(&self, id: &str) -> Option<Handle> {
+        self.by_id.find(self.hasher.hash_one(id), |handle| *self[*handle].facts.id == *id).copied()
+    }
+
+    pub fn insert(&mut self, device: Device) -> Handle {
+        let hash = self.hasher.hash_one(device.facts.id.as_str());
+        let handle = self.free.pop().unwrap_or_else(|| {
+            self.devices.push(None);
+            Handle(self.devices.len() as u32 - 1)
+        });
+        self.devices[handle.index()] = Some(device);
+        self.by_id.insert_unique(hash, handle, |other| {
+            let other = self.devices[other.index()].as_ref();
+            self.hasher.hash_one(other.map_or("", |device| device.facts.id.as_str()))
+        });
+        handle
+    }
+
+    /// Its sensors must be gone first.
+    pub fn remove(&mut self, handle: Handle) {
+        self.set_gateway(handle, None);
+        let hash = self.hasher.hash_one(self[handle].facts.id.as_str());
+        if let Ok(entry) = self.by_id.find_entry(hash, |other| *other == handle) {
+            entry.remove();
+        }
+        self.sensors.remove(&handle);
+        self.devices[handle.index()] = None;
+        self.free.push(handle);
+    }
+
+    pub fn sensors(&self, gateway: Handle) -> &[Handle] {
+        self.sensors.get(&gateway).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn set_gateway(&mut self, sensor: Handle, gateway: Option<Handle>) {
+        let old = std::mem::replace(&mut self[sensor].gateway, gateway);
+        if let Some(siblings) = old.and_then(|old| self.sensors.get_mut(&old)) {
+            siblings.retain(|sibling| *sibling != sensor);
+        }
+        if let Some(gateway) = gateway {
+            self.sensors.entry(gateway).or_default().push(sensor);
+        }
+    }
+}
+
+impl Index<Handle> for Fleet {
+    type Output = Device;
+
+    fn index(&self, handle: Handle) -> &Device {
+        self.devices[handle.index()].as_ref().expect("a removed device's handle is not kept")
+    }
+}
+
+impl IndexMut<Handle> for Fleet {
+    fn index_mut(&mut self, handle: Handle) -> &mut Device {
+        self.get_mut(handle).expect("a removed device's handle is not kept")
+    }
+}
+
+impl<T: ?Sized> Default for Interner<T> {
+    fn default() -> Self {
+        Self { values: HashSet::default(), sweep_at: 0 }
+    }
+}
+
+impl<T: ?Sized + Eq + Hash> Interner<T> {
+    pub fn share(&mut self, value: Arc<T>) -> Arc<T> {
+        if self.values.len() > self.sweep_at {
+            self.values.retain(|value| Arc::strong_count(value) > 1);
+            self.sweep_at = self.values.len() * 2 + 64;
+        }
+        self.values.get_or_insert(value).clone()
+    }
+}

@@ -1,0 +1,256 @@
+//! Deadlines, and the transitions that they make.
+
+use std::sync::Arc;
+
+use stillup_protocol::{Moment, Span, Stamp};
+
+use crate::checkpoint::Journal;
+use crate::clock::{Clock, Progress};
+use crate::fleet::{Fleet, Handle, Unsaved};
+use crate::timers::Timers;
+use crate::{
+    Checkpoint, Counts, DEFAULT, Facts, Probe, Profile, Settings, State, Transition, Trigger,
+    adaptive,
+};
+
+/// The most silence that a crash can make us forget.
+const LATE_AT_MOST: Span = Span::minutes(10);
+
+/// The state machine of one shard.
+#[derive(Debug)]
+pub struct Presence {
+    pub(crate) settings: Settings,
+    pub(crate) profiles: Vec<(Arc<str>, Profile)>,
+    pub(crate) clock: Clock,
+    pub(crate) fleet: Fleet,
+    pub(crate) timers: Timers,
+    pub(crate) journal: Journal,
+    pub(crate) counts: Counts,
+    /// Devices stamped with a listening time that no probe has confirmed yet.
+    ahead: Vec<Handle>,
+}
+
+impl Presence {
+    /// `resumed` is the last checkpoint of an earlier run, whose devices are then restored.
+    pub fn new(mut settings: Settings, now: Stamp, resumed: Option<Checkpoint>) -> Self {
+        settings.profiles.entry(DEFAULT.to_owned()).or_default();
+        let listened = resumed.map(|checkpoint| (checkpoint.listened, checkpoint.wall));
+        Self {
+            profiles: settings
+                .profiles
+                .iter()
+                .map(|(name, p)| (name.as_str().into(), *p))
+                .collect(),
+            clock: Clock::new(now, listened, settings.scan_interval, settings.resume_grace),
+            fleet: Fleet::default(),
+            timers: Timers::default(),
+            journal: Journal::new(resumed, now.moment),
+            counts: Counts::default(),
+            ahead: Vec::new(),
+            settings,
+        }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn device(&self, id: &str) -> Option<&Facts> {
+        self.fleet.find(id).map(|handle| &self.fleet[handle].facts)
+    }
+
+    pub fn devices(&self) -> impl Iterator<Item = &Facts> {
+        let handles = (0..self.fleet.span()).filter_map(|index| self.fleet.handle_at(index));
+        handles.map(|handle| &self.fleet[handle].facts)
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.counts
+    }
+
+    /// The real moment until which we count as listening, if no further probe returns.
+    pub fn listening_until(&self) -> Option<Moment> {
+        self.clock.listening_until()
+    }
+
+    /// How much more listening time may pass before a timer is due.
+    pub fn next_deadline(&self) -> Option<Span> {
+        self.timers.earliest().map(|due| due - self.clock.now())
+    }
+
+    /// The broker connection ended, so devices may have lost theirs too.
+    pub fn connection_lost(&mut self) {
+        self.clock.disconnect();
+    }
+
+    /// Advances listening time, and gives the verdicts that have fallen due.
+    pub fn probe_returned(&mut self, now: Stamp, probe: Probe) {
+        match self.clock.probe_returned(now, probe) {
+            Progress::None => return,
+            Progress::Advanced => self.confirm_stamps(false),
+            Progress::Resumed(spell) => {
+                self.journal.spells.extend(spell);
+                self.confirm_stamps(true);
+            }
+        }
+        for handle in self.timers.due(self.clock.now()) {
+            self.fire(now, handle);
+        }
+        self.sweep(now.moment);
+    }
+
+    /// The listening time of something that a device did at `real`.
+    pub(crate) fn stamp(&mut self, handle: Handle, real: Moment) -> Moment {
+        if !std::mem::replace(&mut self.fleet[handle].ahead, true) {
+            self.ahead.push(handle);
+        }
+        self.clock.stamp(real)
+    }
+
+    /// After a spell, what was stamped within it moves back to where listening time stood still.
+    fn confirm_stamps(&mut self, after_spell: bool) {
+        let now = self.clock.now();
+        let mut ahead = std::mem::take(&mut self.ahead);
+        ahead.retain(|handle| {
+            let Some(device) = self.fleet.get_mut(*handle) else { return false };
+            let status = &mut device.facts.status;
+            device.ahead = !after_spell && status.will.unwrap_or(status.heard) > now;
+            if device.ahead || !after_spell {
+                return device.ahead;
+            }
+            status.heard = status.heard.min(now);
+            status.will = status.will.map(|will| will.min(now));
+            let level = if status.will.is_some() { Unsaved::Status } else { Unsaved::Sighting };
+            self.touch(*handle, level);
+            self.arm(*handle);
+            false
+        });
+        self.ahead = ahead;
+    }
+
+    pub(crate) fn profile_index(&self, name: &str) -> Option<u16> {
+        self.profiles.iter().position(|(known, _)| **known == *name).map(|index| index as u16)
+    }
+
+    pub(crate) fn profile(&self, handle: Handle) -> &Profile {
+        &self.profiles[usize::from(self.fleet[handle].profile)].1
+    }
+
+    /// When a live device's verdict falls, unless it is heard first.
+    pub(crate) fn verdict_at(&self, handle: Handle) -> Moment {
+        let (status, profile) = (&self.fleet[handle].facts.status, self.profile(handle));
+        let will = status.will.filter(|_| !profile.adaptive).map(|will| will + profile.will_hold);
+        status.deadline().min(will.unwrap_or(Moment::NEVER)).max(status.not_before)
+    }
+
+    pub(crate) fn late_after(&self, handle: Handle) -> Span {
+        (self.fleet[handle].facts.status.period * 5 / 4).min(LATE_AT_MOST)
+    }
+
+    /// Sets the device's timer from its status. A sensor has none: its gateway's reports drive it.
+    pub(crate) fn arm(&mut self, handle: Handle) {
+        let device = &self.fleet[handle];
+        let status = &device.facts.status;
+        let due = match (status.state.is_live() && device.gateway.is_none(), status.late) {
+            (false, _) => Moment::NEVER,
+            (true, true) => self.verdict_at(handle),
+            (true, false) => self.verdict_at(handle).min(status.heard + self.late_after(handle)),
+        };
+        self.timers.set(handle, due);
+    }
+
+    fn fire(&mut self, now: Stamp, handle: Handle) {
+        self.set_late(handle, true);
+        if self.is_overdue(handle, self.clock.now()) {
+            let will = self.fleet[handle].facts.status.will;
+            self.step(now, handle, if will.is_some() { Trigger::Lwt } else { Trigger::Timeout });
+        }
+        self.arm(handle);
+    }
+
+    /// Whether the verdict is due at listening time `now`. Grants any grace that it is owed first.
+    pub(crate) fn is_overdue(&mut self, handle: Handle, now: Moment) -> bool {
+        if self.verdict_at(handle) > now {
+            return false;
+        }
+        let device = &mut self.fleet[handle];
+        match self.clock.grace_for(device.era) {
+            Some(end) if end > now && !device.facts.status.graced => {
+                device.facts.status.graced = true;
+                device.facts.status.not_before = end;
+                self.touch(handle, Unsaved::Status);
+                false
+            }
+            _ => true,
+        }
+    }
+
+    /// Works out T and the timeout afresh, for a device and for any sensors whose T follows it.
+    pub(crate) fn retime(&mut self, handle: Handle, real: Moment) {
+        let (device, profile) = (&self.fleet[handle], self.profile(handle));
+        let status = &device.facts.status;
+        let setting = device.facts.registration.period.unwrap_or(profile.period);
+        let own =
+            status.declared_period.unwrap_or(setting.max(status.held_period.unwrap_or_default()));
+        let gateways = device.gateway.map(|gateway| self.fleet[gateway].facts.status.period);
+        let period = own.max(gateways.unwrap_or_default());
+        let timeout = period.scale(adaptive::k(&status.losses, profile));
+        if (period, timeout) == (status.period, status.timeout) {
+            return;
+        }
+        let now = self.clock.stamp(real);
+        let status = &mut self.fleet[handle].facts.status;
+        let period_changed = std::mem::replace(&mut status.period, period) != period;
+        if status.state.is_live() && timeout < status.timeout && status.heard < now {
+            // The silence so far was measured against the longer timeout.
+            status.not_before = status.not_before.max(status.deadline().min(now + timeout));
+        }
+        status.timeout = timeout;
+        self.touch(handle, Unsaved::Status);
+        self.arm(handle);
+        if period_changed {
+            for sensor in self.fleet.sensors(handle).to_vec() {
+                self.retime(sensor, real);
+            }
+        }
+    }
+
+    /// Applies an event. This is the only place where a state changes.
+    pub(crate) fn step(&mut self, now: Stamp, handle: Handle, event: Trigger) {
+        let status = &self.fleet[handle].facts.status;
+        let from = status.state;
+        let Some((to, reason)) = from.after(status.reason, event) else { return };
+        self.set_late(handle, false);
+        let Facts { key, id, registration, status, .. } = &mut self.fleet[handle].facts;
+        (status.state, status.reason, status.signs) = (to, reason, 0);
+        status.will = status.will.filter(|_| to.is_live());
+        status.version += 1;
+        if to != from {
+            status.state_changed = now.wall;
+        }
+        self.journal.transitions.push(Transition {
+            key: *key,
+            version: status.version,
+            device_id: id.clone(),
+            tenant: registration.tenant.clone(),
+            region: registration.region.clone(),
+            parent: registration.parent.clone(),
+            at: now.wall,
+            from,
+            to,
+            event,
+            reason,
+            last_seen: status.last_seen,
+            timeout: status.timeout,
+        });
+        self.counts.add(from, -1);
+        self.counts.add(to, 1);
+        self.touch(handle, Unsaved::Status);
+        self.arm(handle);
+        match to {
+            State::Offline => self.take_sensors_down(now, handle),
+            State::Online => self.bring_sensors_back(now, handle),
+            State::Inactive | State::Recovering => {}
+        }
+    }
+}

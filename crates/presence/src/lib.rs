@@ -1,0 +1,24 @@
+//! The one judge of which devices are alive. It has no clock and does no I/O: a driver feeds it
+//! stamped inputs in order and commits the [`Changes`] that it takes out.
+
+mod adaptive;
+mod checkpoint;
+mod clock;
+mod facts;
+mod fleet;
+mod judge;
+mod registry;
+mod sensors;
+mod settings;
+mod signs;
+mod state;
+mod timers;
+
+pub use checkpoint::{Changes, Checkpoint, MissingProfile, Sighting};
+pub use clock::{Probe, Spell};
+pub use facts::{DeviceKey, DeviceStatus, Facts, Registration};
+pub use judge::Presence;
+pub use registry::{Edit, Refusal, Scope};
+pub use settings::{DEFAULT, Finding, Profile, Settings};
+pub use signs::{Ignored, Message};
+pub use state::{Counts, Reason, State, Transition, Trigger};

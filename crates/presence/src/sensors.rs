@@ -1,0 +1,240 @@
+//! Sensors, which are heard and judged through their gateway's reports.
+
+use std::sync::Arc;
+
+use stillup_protocol::{
+    Fault, FaultCause, MAX_PERIOD, MAX_SENSORS, MIN_PERIOD, Moment, Report, SensorEvidence, Span,
+    Stamp,
+};
+
+use crate::fleet::{Handle, Unsaved};
+use crate::{Facts, Ignored, Presence, Registration, State, Trigger};
+
+/// After a restart, an answer must be this much newer than the stored one to count as another.
+const SAME_ANSWER: Span = Span::secs(1);
+
+/// What the gateway's latest report says about a sensor's silence.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Witness {
+    /// It answered within its timeout.
+    Alive,
+    /// It was watched for a whole timeout, and did not answer.
+    Silent,
+    Unsure,
+    /// The report being read has not named it yet.
+    Unlisted,
+}
+
+impl Presence {
+    /// The device that a gateway's record belongs to. A sensor that came and went while the
+    /// uplink was down is registered now, so that its records have a home.
+    pub fn owner(&mut self, now: Stamp, id: &str, sensor: Option<&str>) -> Result<&Facts, Ignored> {
+        let mut handle = self.fleet.find(id).ok_or(Ignored::UnknownDevice)?;
+        if let Some(name) = sensor {
+            handle = self.sensor(now, handle, name, 0)?;
+        }
+        Ok(&self.fleet[handle].facts)
+    }
+
+    pub(crate) fn take_report(&mut self, now: Stamp, gateway: Handle, report: &Report) {
+        self.set_fault(gateway, report.fault.as_ref());
+        let count = |records: u64| u32::try_from(records).unwrap_or(u32::MAX);
+        let status = &mut self.fleet[gateway].facts.status;
+        (status.backlog, status.dropped) = (count(report.backlog), count(report.dropped));
+        let known = self.fleet.sensors(gateway).to_vec();
+        for sensor in &known {
+            self.fleet[*sensor].witness = Witness::Unlisted;
+        }
+        // The gateway's own transition comes first in the feed, unless it may bring sensors back:
+        // then this report must be able to speak for them.
+        let is_online = self.fleet[gateway].facts.status.state == State::Online;
+        let sign_first = is_online || known.is_empty();
+        if sign_first {
+            self.sign(now, gateway, Span::ZERO);
+        }
+        for (place, evidence) in report.sensors.iter().enumerate() {
+            match self.sensor(now, gateway, &evidence.name, place) {
+                Ok(sensor) => self.take_evidence(now, sensor, report, evidence),
+                Err(why) => self.journal.refused_sensors.push(why),
+            }
+        }
+        for sensor in known {
+            if self.fleet[sensor].witness == Witness::Unlisted {
+                self.fleet[sensor].witness = Witness::Unsure;
+                self.set_fault(sensor, Some(&Fault::new(FaultCause::Removed, "")));
+            }
+        }
+        if !sign_first {
+            self.sign(now, gateway, Span::ZERO);
+        }
+        self.judge_sensors(now, gateway);
+    }
+
+    /// Finds, adopts or registers a sensor. Reports list them in the same `place` each time.
+    fn sensor(
+        &mut self,
+        now: Stamp,
+        gateway: Handle,
+        name: &str,
+        place: usize,
+    ) -> Result<Handle, Ignored> {
+        let (gateway_id, sensors) = (&self.fleet[gateway].facts.id, self.fleet.sensors(gateway));
+        if let Some(&sensor) = sensors.get(place)
+            && self.fleet[sensor].facts.id.get(gateway_id.len() + 1..) == Some(name)
+        {
+            return Ok(sensor);
+        }
+        let id = gateway_id.sensor(name).map_err(|_| Ignored::BadId)?;
+        let known = self.fleet.find(&id);
+        if let Some(sensor) = known {
+            match self.fleet[sensor].gateway {
+                Some(its) if its == gateway => return Ok(sensor),
+                None if self.fleet.sensors(sensor).is_empty() => {}
+                _ => return Err(Ignored::NotItsSensor),
+            }
+        }
+        // Removed sensors stay until they are deleted, so there is room for as many again.
+        if sensors.len() >= 2 * MAX_SENSORS {
+            return Err(Ignored::DeviceLimit);
+        }
+        let sensor = known.map_or_else(|| self.admit(now, &id), Ok)?;
+        let (parent, own) = (&self.fleet[gateway].facts, &self.fleet[sensor].facts.registration);
+        let registration = Registration {
+            tenant: parent.registration.tenant.clone(),
+            region: own.region.clone().or_else(|| parent.registration.region.clone()),
+            parent: Some(parent.id.clone()),
+            ..Registration::clone(own)
+        };
+        self.fleet[sensor].facts.status.will = None;
+        self.move_under(now, sensor, Some(gateway), registration);
+        Ok(sensor)
+    }
+
+    /// A sensor that speaks for itself is judged by itself, until a report claims it again.
+    pub(crate) fn detach(&mut self, now: Stamp, sensor: Handle) {
+        let own = Arc::unwrap_or_clone(self.fleet[sensor].facts.registration.clone());
+        self.set_fault(sensor, None);
+        self.move_under(now, sensor, None, Registration { parent: None, ..own });
+    }
+
+    fn move_under(
+        &mut self,
+        now: Stamp,
+        sensor: Handle,
+        gateway: Option<Handle>,
+        to: Registration,
+    ) {
+        self.fleet.set_gateway(sensor, gateway);
+        self.set_registration(sensor, to);
+        self.retime(sensor, now.moment);
+        self.arm(sensor);
+    }
+
+    fn take_evidence(
+        &mut self,
+        now: Stamp,
+        sensor: Handle,
+        report: &Report,
+        seen: &SensorEvidence,
+    ) {
+        self.declare(now, sensor, seen.period.map(|period| period.clamp(MIN_PERIOD, MAX_PERIOD)));
+        self.set_fault(sensor, seen.fault.as_ref());
+        let device = &mut self.fleet[sensor];
+        let status = &device.facts.status;
+        device.witness = match (seen.age >= status.timeout, seen.unheard) {
+            (true, _) => Witness::Silent,
+            (false, true) => Witness::Unsure,
+            (false, false) => Witness::Alive,
+        };
+        if device.witness == Witness::Alive {
+            // Delay on the way shifts an answer's apparent time, but not the gateway's own.
+            let answer = report.boot.0.wrapping_add_signed((report.up - seen.age).0);
+            let is_newer = match device.answer.replace(answer) {
+                Some(last) => last != answer,
+                None => {
+                    status.last_seen.is_none_or(|last| now.wall - seen.age > last + SAME_ANSWER)
+                }
+            };
+            if is_newer {
+                return self.sign(now, sensor, seen.age);
+            }
+        }
+        let (is_live, first_doubt) = (status.state.is_live(), status.watched_at == Moment(0));
+        if is_live && first_doubt && device.witness == Witness::Unsure {
+            // The gateway has restarted, and may have missed an answer. It gets a whole timeout
+            // to watch, once per silence, so that one that keeps restarting hides no death.
+            let rest = status.timeout - seen.age;
+            device.facts.status.watched_at = self.clock.stamp(now.moment) + rest;
+            self.touch(sensor, Unsaved::Status);
+        }
+        if is_live && seen.age > self.late_after(sensor) {
+            self.set_late(sensor, true);
+        }
+    }
+
+    fn set_fault(&mut self, handle: Handle, fault: Option<&Fault>) {
+        let old = &mut self.fleet[handle].facts.status.fault;
+        if old.as_ref() != fault {
+            // Details such as an implausible value change with every poll, and are not worth a write.
+            let cause_changed = old.as_ref().map(|old| old.cause) != fault.map(|new| new.cause);
+            *old = fault.cloned();
+            if cause_changed {
+                self.touch(handle, Unsaved::Status);
+            }
+        }
+    }
+
+    pub(crate) fn forget_evidence(&mut self, gateway: Handle) {
+        for sensor in self.fleet.sensors(gateway).to_vec() {
+            self.fleet[sensor].witness = Witness::Unsure;
+        }
+    }
+
+    /// The gateway has just been heard: gives its sensors the verdicts that this allows.
+    pub(crate) fn judge_sensors(&mut self, now: Stamp, gateway: Handle) {
+        let at = self.clock.stamp(now.moment);
+        let gateway_online = self.fleet[gateway].facts.status.state == State::Online;
+        for sensor in self.fleet.sensors(gateway).to_vec() {
+            let (witness, status) = (self.fleet[sensor].witness, &self.fleet[sensor].facts.status);
+            let missed = witness == Witness::Silent
+                || (witness != Witness::Alive && at >= status.watched_at);
+            if status.is_behind_gateway() && gateway_online {
+                if witness == Witness::Alive {
+                    self.step(now, sensor, Trigger::Heartbeat);
+                } else if missed {
+                    self.step(now, sensor, Trigger::Timeout);
+                }
+            } else if status.state.is_live() && missed && self.is_overdue(sensor, at) {
+                self.step(now, sensor, Trigger::Timeout);
+            }
+        }
+    }
+
+    pub(crate) fn take_sensors_down(&mut self, now: Stamp, gateway: Handle) {
+        self.forget_evidence(gateway);
+        for sensor in self.fleet.sensors(gateway).to_vec() {
+            if self.fleet[sensor].facts.status.state.is_live() {
+                self.step(now, sensor, Trigger::Gateway);
+            }
+        }
+    }
+
+    pub(crate) fn bring_sensors_back(&mut self, now: Stamp, gateway: Handle) {
+        let at = self.clock.stamp(now.moment);
+        for sensor in self.fleet.sensors(gateway).to_vec() {
+            let device = &mut self.fleet[sensor];
+            let status = &mut device.facts.status;
+            if !status.is_behind_gateway() {
+                continue;
+            }
+            if device.witness != Witness::Alive {
+                // It may have spoken while the gateway was off, so it gets a whole timeout.
+                status.watched_at = at + status.timeout;
+            }
+            if device.witness != Witness::Silent && status.deadline() > at {
+                self.step(now, sensor, Trigger::Gateway);
+            }
+            self.touch(sensor, Unsaved::Status);
+        }
+    }
+}

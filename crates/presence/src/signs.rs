@@ -1,0 +1,227 @@
+//! What a device's own messages do: signs of life, wills, goodbyes and config acknowledgements.
+
+use stillup_protocol::{ConfigAck, Conn, Heartbeat, Moment, Report, Span, Stamp, Status, words};
+
+use crate::fleet::{Handle, Unsaved};
+use crate::{Facts, Presence, State, Trigger, adaptive};
+
+/// An anonymous will this soon after an announcement belongs to the connection before.
+const TAKEOVER_WINDOW: Span = Span::secs(1);
+/// This many new connections, each within the window of the last, suggest two devices with one id.
+const DISPLACEMENTS: u8 = 6;
+const DISPLACEMENT_WINDOW: Span = Span::secs(30);
+
+/// A live message from a device. Retained and replayed ones never get here.
+#[derive(Debug, Clone, Copy)]
+pub enum Message<'m> {
+    /// A heartbeat, or telemetry.
+    Heartbeat(&'m Heartbeat),
+    Status(&'m Status),
+    Report(&'m Report),
+    ConfigAck(ConfigAck),
+}
+
+words! {
+    /// Why a message changed nothing.
+    pub enum Ignored {
+        BadId = "bad_id",
+        UnknownDevice = "unknown_device",
+        DeviceLimit = "device_limit",
+        /// The id belongs to another gateway's sensor, or to a gateway.
+        NotItsSensor = "not_its_sensor",
+        /// The will or goodbye of an earlier connection.
+        StaleWill = "stale_will",
+        /// The device's profile expects it to disconnect.
+        Sleeps = "sleeps",
+        NotLive = "not_live",
+    }
+}
+
+impl Presence {
+    pub fn hear(&mut self, now: Stamp, id: &str, message: Message<'_>) -> Result<&Facts, Ignored> {
+        let is_sign = !matches!(
+            message,
+            Message::ConfigAck(_) | Message::Status(Status::Will(_) | Status::Goodbye(_))
+        );
+        let handle = match self.fleet.find(id) {
+            Some(handle) => handle,
+            None if is_sign && self.settings.auto_register => self.admit(now, id)?,
+            None => return Err(Ignored::UnknownDevice),
+        };
+        if is_sign && self.fleet[handle].gateway.is_some() {
+            self.detach(now, handle);
+        }
+        match message {
+            Message::Heartbeat(heartbeat) => {
+                self.note(now, handle, heartbeat);
+                self.sign(now, handle, Span::ZERO);
+                self.forget_evidence(handle);
+                self.judge_sensors(now, handle);
+            }
+            // An announcement judges no sensor: the report that knows better is right behind it.
+            Message::Status(Status::Online(heartbeat)) => {
+                self.fleet[handle].announced = now.moment;
+                self.note(now, handle, heartbeat);
+                self.sign(now, handle, Span::ZERO);
+            }
+            Message::Status(Status::Will(conn)) => {
+                self.check_fence(now, handle, conn.as_ref())?;
+                let at = self.stamp(handle, now.moment);
+                self.fleet[handle].facts.status.will.get_or_insert(at);
+                self.touch(handle, Unsaved::Status);
+                self.arm(handle);
+            }
+            Message::Status(Status::Goodbye(conn)) => {
+                self.check_fence(now, handle, conn.as_ref())?;
+                self.step(now, handle, Trigger::Shutdown);
+            }
+            Message::Report(report) => {
+                self.note(now, handle, &report.heartbeat);
+                self.take_report(now, handle, report);
+            }
+            Message::ConfigAck(ack) => self.take_config_ack(now, handle, ack),
+        }
+        Ok(&self.fleet[handle].facts)
+    }
+
+    /// Keeps what a sign of life says about its sender.
+    fn note(&mut self, now: Stamp, handle: Handle, heartbeat: &Heartbeat) {
+        let status = &mut self.fleet[handle].facts.status;
+        status.rssi = heartbeat.rssi.or(status.rssi);
+        if heartbeat.fw.is_some() && heartbeat.fw != status.firmware {
+            let firmware = heartbeat.fw.clone().map(|fw| self.fleet.firmware.share(fw));
+            self.fleet[handle].facts.status.firmware = firmware;
+            self.touch(handle, Unsaved::Status);
+        }
+        self.declare(now, handle, heartbeat.period);
+        if let Some(conn) = &heartbeat.conn {
+            self.note_connection(now, handle, conn);
+        }
+    }
+
+    pub(crate) fn declare(&mut self, now: Stamp, handle: Handle, period: Option<Span>) {
+        let status = &mut self.fleet[handle].facts.status;
+        if period.is_some() && period != status.declared_period {
+            (status.declared_period, status.held_period) = (period, None);
+            self.touch(handle, Unsaved::Status);
+            self.retime(handle, now.moment);
+        }
+    }
+
+    fn note_connection(&mut self, now: Stamp, handle: Handle, conn: &Conn) {
+        let sleeps = self.profile(handle).sleeps;
+        let device = &mut self.fleet[handle];
+        if now.moment - device.conn_changed > DISPLACEMENT_WINDOW {
+            device.displacements = 0;
+        }
+        let fingerprint = conn.fingerprint();
+        if device.conn.replace(fingerprint).is_some_and(|old| old != fingerprint) && !sleeps {
+            device.conn_changed = now.moment;
+            device.displacements = device.displacements.saturating_add(1);
+        }
+        let duplicate = device.displacements >= DISPLACEMENTS;
+        if std::mem::replace(&mut device.facts.status.duplicate_identity, duplicate) != duplicate {
+            self.journal.duplicates.extend(duplicate.then(|| device.facts.id.clone()));
+            self.touch(handle, Unsaved::Status);
+        }
+    }
+
+    /// A sign of life that was given `age` ago.
+    pub(crate) fn sign(&mut self, now: Stamp, handle: Handle, age: Span) {
+        self.reset_silence(now, handle, age);
+        let given = now.moment - age;
+        let status = &self.fleet[handle].facts.status;
+        match status.state {
+            State::Online => {}
+            State::Inactive => self.step(now, handle, Trigger::Heartbeat),
+            // It returns with its gateway, or as soon as that is back.
+            State::Offline
+                if status.is_behind_gateway() && self.fleet[handle].gateway.is_some() => {}
+            State::Offline => {
+                self.step(now, handle, Trigger::Heartbeat);
+                self.count_sign(now, handle, given);
+            }
+            State::Recovering if given - self.fleet[handle].counted >= status.period / 2 => {
+                self.count_sign(now, handle, given);
+            }
+            State::Recovering => {}
+        }
+    }
+
+    fn reset_silence(&mut self, now: Stamp, handle: Handle, age: Span) {
+        let profile = *self.profile(handle);
+        let heard = self.stamp(handle, now.moment) - age;
+        self.set_late(handle, false);
+        let device = &mut self.fleet[handle];
+        let unbroken = std::mem::replace(&mut device.era, self.clock.era()) == self.clock.era();
+        let (setting, status) = (device.facts.registration.period, &mut device.facts.status);
+        let gap = heard - status.heard;
+        // A gap with a spell in it may be our loss, and says nothing about the device.
+        let measured = unbroken && status.last_seen.is_some();
+        let adopted = measured
+            && status.held_period.is_some()
+            && (setting.unwrap_or(profile.period) / 2..=setting.unwrap_or(profile.period) * 5 / 4)
+                .contains(&gap);
+        let learns = measured && profile.adaptive;
+        if learns {
+            let periods = gap.as_secs_f64() / status.period.as_secs_f64();
+            adaptive::observe(&mut status.losses, periods, &profile);
+        }
+        let stored = status.will.take().is_some() | std::mem::take(&mut status.graced) | adopted;
+        status.held_period = status.held_period.filter(|_| !adopted);
+        status.heard = status.heard.max(heard);
+        status.last_seen = Some(now.wall - age);
+        if adopted || learns {
+            self.retime(handle, now.moment);
+        }
+        let status = &mut self.fleet[handle].facts.status;
+        (status.not_before, status.watched_at) = Default::default();
+        self.touch(handle, if stored { Unsaved::Status } else { Unsaved::Sighting });
+        self.arm(handle);
+    }
+
+    fn count_sign(&mut self, now: Stamp, handle: Handle, given: Moment) {
+        let needed = self.profile(handle).confirmations;
+        let device = &mut self.fleet[handle];
+        device.counted = given;
+        device.facts.status.signs = device.facts.status.signs.saturating_add(1);
+        if device.facts.status.signs >= needed {
+            self.step(now, handle, Trigger::Confirm);
+        }
+        self.touch(handle, Unsaved::Status);
+    }
+
+    /// Whether a will or goodbye speaks for the device's current connection.
+    fn check_fence(&self, now: Stamp, handle: Handle, conn: Option<&Conn>) -> Result<(), Ignored> {
+        let device = &self.fleet[handle];
+        let stale = match conn {
+            Some(conn) => device.conn.is_some_and(|heard| heard != conn.fingerprint()),
+            None => now.moment - device.announced <= TAKEOVER_WINDOW,
+        };
+        if self.profile(handle).sleeps {
+            Err(Ignored::Sleeps)
+        } else if stale || device.gateway.is_some() {
+            Err(Ignored::StaleWill)
+        } else if !device.facts.status.state.is_live() {
+            Err(Ignored::NotLive)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn take_config_ack(&mut self, now: Stamp, handle: Handle, ack: ConfigAck) {
+        let Facts { registration, status, .. } = &mut self.fleet[handle].facts;
+        if ack.version <= status.acked_version {
+            return;
+        }
+        status.acked_version = ack.version;
+        if ack.version == registration.config_version {
+            status.held_period = None;
+            status.declared_period =
+                status.declared_period.filter(|_| registration.period.is_none());
+        }
+        self.touch(handle, Unsaved::Status);
+        self.retime(handle, now.moment);
+        self.step(now, handle, Trigger::Confirm);
+    }
+}

@@ -1,0 +1,116 @@
+use stillup_presence::*;
+use stillup_protocol::*;
+
+use crate::rig::{Rig, SCAN};
+
+/// Two devices, last heard this many seconds ago.
+fn silent_for(secs: f64) -> Rig {
+    let mut rig = Rig::new();
+    rig.beat("alive");
+    rig.beat("dead");
+    rig.wait(secs);
+    rig.skip();
+    rig
+}
+
+#[test]
+fn after_five_hours_down_only_the_dead_device_goes_offline() {
+    let mut rig = silent_for(20.0);
+    rig.restart(18_000.0);
+    assert_eq!(rig.spells, [Spell { from: Timestamp(20_000), to: Timestamp(18_020_000) }]);
+    rig.wait(50.0);
+    rig.beat("alive");
+    rig.wait(50.0);
+    rig.expect(&["18090 dead OFFLINE/TIMEOUT"]);
+}
+
+#[test]
+fn an_offline_device_stays_offline_across_a_crash() {
+    let mut rig = silent_for(100.0);
+    rig.crash(10.0);
+    rig.wait(300.0);
+    rig.expect(&[]);
+    assert_eq!(rig.device("dead").reason, Some(Reason::Timeout));
+}
+
+#[test]
+fn silence_and_grace_survive_a_crash_loop() {
+    let mut rig = silent_for(40.0);
+    for _ in 0..12 {
+        rig.crash(5.0);
+        rig.wait(10.0);
+        rig.beat("alive");
+    }
+    // 90 s of listening, then the one grace that was running, and 5 s of each 15 unobserved.
+    rig.expect(&["190 dead OFFLINE/TIMEOUT"]);
+}
+
+#[test]
+fn a_will_survives_a_crash_and_waits_for_the_grace() {
+    let mut rig = silent_for(2.0);
+    rig.status("alive", "offline").unwrap();
+    rig.status("dead", "offline").unwrap();
+    rig.crash(1.0);
+    rig.wait(30.0);
+    rig.beat("alive");
+    rig.wait(60.0);
+    rig.expect(&["63 dead OFFLINE/LWT"]);
+}
+
+#[test]
+fn a_device_heard_since_the_spell_gets_no_grace() {
+    let mut rig = silent_for(2.0);
+    rig.crash(1.0);
+    rig.beat("dead");
+    rig.status("dead", "offline").unwrap();
+    rig.wait(10.0);
+    rig.expect(&["8 dead OFFLINE/LWT"]);
+}
+
+#[test]
+fn a_lost_connection_pauses_deadlines_and_gives_the_whole_grace() {
+    let mut rig = silent_for(80.0);
+    rig.presence.connection_lost();
+    rig.now += Span::secs(1000);
+    rig.probe(rig.now, true);
+    rig.wait(59.0);
+    rig.beat("alive");
+    rig.wait(10.0);
+    rig.expect(&["1140 dead OFFLINE/TIMEOUT"]);
+}
+
+#[test]
+fn probes_that_waited_in_a_frozen_broker_do_not_count_as_listening() {
+    let mut rig = silent_for(88.0);
+    let frozen = rig.now;
+    rig.now += Span::secs(10);
+    for scan in 1..=40 {
+        rig.probe(frozen + SCAN * scan, true);
+    }
+    rig.beat("alive");
+    rig.wait(30.0);
+    // The connection held, so the grace is the spell and a second.
+    rig.expect(&["109.5 dead OFFLINE/TIMEOUT"]);
+    assert_eq!(rig.spells, [Spell { from: Timestamp(88_000), to: Timestamp(98_250) }]);
+}
+
+#[test]
+fn nothing_is_judged_while_the_broker_drops_messages() {
+    let mut rig = silent_for(80.0);
+    for _ in 0..1000 {
+        rig.now += SCAN;
+        rig.probe(rig.now, false);
+    }
+    rig.expect(&[]);
+    assert_eq!(rig.presence.listening_until(), None);
+}
+
+#[test]
+fn a_steady_lag_delays_verdicts_by_as_much() {
+    let mut rig = silent_for(10.0);
+    for scan in 1..1000 {
+        rig.now += SCAN;
+        rig.probe(rig.now - Span::millis(scan * 100).min(Span::secs(5)), true);
+    }
+    rig.expect(&["95 alive OFFLINE/TIMEOUT", "95 dead OFFLINE/TIMEOUT"]);
+}

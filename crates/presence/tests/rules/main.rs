@@ -1,0 +1,11 @@
+//! The presence rules, in virtual time.
+
+#![allow(clippy::unwrap_used)]
+
+mod listening;
+mod model;
+mod registry;
+mod rig;
+mod sensors;
+mod signs;
+mod wills;

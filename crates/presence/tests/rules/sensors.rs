@@ -1,0 +1,197 @@
+use stillup_presence::*;
+use stillup_protocol::*;
+
+use crate::rig::Rig;
+
+/// Gateway `g`, which reports every 30 s.
+struct Field {
+    rig: Rig,
+    booted: Moment,
+    period: Span,
+    /// Each sensor's name, whether it answers, and when it last did.
+    sensors: Vec<(&'static str, bool, Option<Moment>)>,
+}
+
+impl Field {
+    fn new(period: Span) -> Self {
+        let sensors = vec![("a", true, None), ("b", true, None)];
+        let mut field = Self { rig: Rig::new(), booted: Moment(0), period, sensors };
+        field.run(1);
+        let first = ["0 g ONLINE/HEARTBEAT", "0 g.a ONLINE/HEARTBEAT", "0 g.b ONLINE/HEARTBEAT"];
+        field.rig.expect(&first);
+        field
+    }
+
+    fn report(&mut self) -> Report {
+        let now = self.rig.now;
+        let sensors = self.sensors.iter_mut().map(|(name, answers, last)| {
+            *last = if *answers { Some(now) } else { *last };
+            SensorEvidence {
+                name: (*name).into(),
+                period: Some(self.period),
+                age: now - last.unwrap_or(self.booted),
+                unheard: last.is_none(),
+                fault: (!*answers).then(|| Fault::new(FaultCause::NoReply, "")),
+            }
+        });
+        let (boot, up) = (BootId(self.booted.0 as u64), Moment((now - self.booted).0));
+        Report { boot, up, sensors: sensors.collect(), ..Report::default() }
+    }
+
+    fn run(&mut self, reports: usize) {
+        for _ in 0..reports {
+            let report = self.report();
+            self.rig.send("g", Message::Report(&report)).unwrap();
+            self.rig.wait(30.0);
+        }
+    }
+
+    fn reboot(&mut self, answering: [bool; 2]) {
+        self.booted = self.rig.now;
+        self.sensors = vec![("a", answering[0], None), ("b", answering[1], None)];
+    }
+
+    fn lose_power(&mut self) {
+        self.rig.wait(270.0);
+        let lost = ["90 g OFFLINE/TIMEOUT", "90 g.a OFFLINE/GATEWAY", "90 g.b OFFLINE/GATEWAY"];
+        self.rig.expect(&lost);
+    }
+}
+
+#[test]
+fn one_sensor_stops_while_its_gateway_keeps_talking() {
+    let mut field = Field::new(Span::secs(10));
+    field.sensors[0].1 = false;
+    field.run(10);
+    field.rig.expect(&["90 g.a OFFLINE/TIMEOUT"]);
+    assert_eq!(field.rig.device("g.a").fault.as_ref().unwrap().cause, FaultCause::NoReply);
+    field.sensors[0].1 = true;
+    field.run(2);
+    field.rig.expect(&["330 g.a RECOVERING/HEARTBEAT", "360 g.a ONLINE/CONFIRM"]);
+}
+
+#[test]
+fn sensors_return_with_their_gateway_and_a_dead_one_is_blamed_later() {
+    let mut field = Field::new(Span::secs(30));
+    field.lose_power();
+    field.reboot([true, false]);
+    field.run(6);
+    field.rig.expect(&[
+        "300 g RECOVERING/HEARTBEAT",
+        "330 g ONLINE/CONFIRM",
+        "330 g.a ONLINE/GATEWAY",
+        "390 g.b OFFLINE/TIMEOUT",
+    ]);
+}
+
+#[test]
+fn hourly_sensors_are_not_blamed_when_their_gateway_reboots() {
+    let mut field = Field::new(Span::hours(1));
+    field.lose_power();
+    field.rig.wait(10_000.0);
+    field.reboot([false, false]);
+    field.run(120);
+    field.sensors[0].1 = true;
+    field.run(300);
+    field.rig.expect(&[
+        "10300 g RECOVERING/HEARTBEAT",
+        "10330 g ONLINE/CONFIRM",
+        "10330 g.a ONLINE/GATEWAY",
+        "10330 g.b ONLINE/GATEWAY",
+        "21100 g.b OFFLINE/TIMEOUT",
+    ]);
+}
+
+#[test]
+fn a_quick_reboot_that_reports_before_its_first_poll_blames_no_sensor() {
+    let mut field = Field::new(Span::secs(30));
+    field.sensors.iter_mut().for_each(|sensor| sensor.1 = false);
+    field.run(1);
+    field.rig.wait(50.0);
+    field.reboot([false, false]);
+    field.run(1);
+    field.sensors.iter_mut().for_each(|sensor| sensor.1 = true);
+    field.run(5);
+    field.rig.expect(&[]);
+}
+
+#[test]
+fn a_gateway_that_keeps_restarting_hides_no_dead_sensor() {
+    let mut field = Field::new(Span::secs(30));
+    for _ in 0..10 {
+        field.reboot([true, false]);
+        field.run(1);
+    }
+    field.rig.expect(&["120 g.b OFFLINE/TIMEOUT"]);
+}
+
+#[test]
+fn a_report_that_was_stuck_on_the_way_blames_no_sensor() {
+    let mut field = Field::new(Span::secs(30));
+    field.sensors[0].1 = false;
+    field.run(1);
+    let stuck = field.report();
+    field.rig.wait(50.0);
+    field.rig.status("g", "online").unwrap();
+    field.rig.send("g", Message::Report(&stuck)).unwrap();
+    field.rig.expect(&[]);
+    assert_eq!(field.rig.device("g.a").last_seen, Some(Timestamp(0)));
+}
+
+#[test]
+fn an_old_answer_revives_no_sensor_after_a_restart() {
+    let mut field = Field::new(Span::secs(30));
+    field.sensors[0].1 = false;
+    field.run(5);
+    field.rig.crash(20.0);
+    field.run(5);
+    field.rig.expect(&["90 g.a OFFLINE/TIMEOUT"]);
+}
+
+#[test]
+fn a_sensor_that_never_answered_stays_inactive() {
+    let mut field = Field::new(Span::secs(30));
+    field.sensors.push(("c", false, None));
+    field.run(10);
+    assert_eq!(field.rig.device("g.c").state, State::Inactive);
+    field.sensors[2].1 = true;
+    field.run(1);
+    field.rig.expect(&["330 g.c ONLINE/HEARTBEAT"]);
+}
+
+#[test]
+fn a_sensor_removed_from_the_configuration_does_not_stay_online() {
+    let mut field = Field::new(Span::secs(30));
+    field.sensors.remove(0);
+    field.run(5);
+    field.rig.expect(&["90 g.a OFFLINE/TIMEOUT"]);
+    assert_eq!(field.rig.device("g.a").fault.as_ref().unwrap().cause, FaultCause::Removed);
+}
+
+#[test]
+fn sensors_follow_their_gateways_tenant_and_region_and_its_removal() {
+    let mut field = Field::new(Span::secs(30));
+    let text = |text: &str| Some(Some(text.to_owned()));
+    field.rig.edit("g.b", Edit { region: text("shed"), ..Edit::default() }).unwrap();
+    field
+        .rig
+        .edit("g", Edit { tenant: text("acme"), region: text("north"), ..Edit::default() })
+        .unwrap();
+    for (id, region) in [("g.a", "north"), ("g.b", "shed")] {
+        let registration = &field.rig.presence.device(id).unwrap().registration;
+        assert_eq!((&*registration.tenant, registration.region.as_deref()), ("acme", Some(region)));
+    }
+    field.rig.presence.remove(&Scope::All, "g").unwrap();
+    assert_eq!(field.rig.presence.counts().total(), 0);
+}
+
+#[test]
+fn a_dot_in_an_id_does_not_make_a_sensor() {
+    let mut rig = Rig::new();
+    rig.beat("g");
+    rig.beat("g.a");
+    rig.status("g", "offline").unwrap();
+    rig.skip();
+    rig.wait(100.0);
+    rig.expect(&["5 g OFFLINE/LWT", "90 g.a OFFLINE/TIMEOUT"]);
+}

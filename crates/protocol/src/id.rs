@@ -1,0 +1,82 @@
+use std::borrow::Borrow;
+use std::fmt;
+use std::ops::Deref;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub const MAX_ID_LEN: usize = 64;
+
+/// 1 to 64 characters of `A-Z a-z 0-9 _ - . :`. Cheap to clone.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct DeviceId(Arc<str>);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum IdError {
+    #[error("an id has 1 to {MAX_ID_LEN} characters, not {0}")]
+    Length(usize),
+    #[error("an id may hold only A-Z a-z 0-9 _ - . : and not {0:?}")]
+    Character(char),
+}
+
+impl DeviceId {
+    /// Checks an id without allocating.
+    pub fn validate(id: &str) -> Result<(), IdError> {
+        let allowed = |c: &char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.' | ':');
+        if let Some(bad) = id.chars().find(|c| !allowed(c)) {
+            return Err(IdError::Character(bad));
+        }
+        match id.len() {
+            1..=MAX_ID_LEN => Ok(()),
+            length => Err(IdError::Length(length)),
+        }
+    }
+
+    /// The id of this gateway's sensor `name`.
+    pub fn sensor(&self, name: &str) -> Result<Self, IdError> {
+        Self::validate(name)?;
+        format!("{self}.{name}").parse()
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for DeviceId {
+    type Err = IdError;
+
+    fn from_str(id: &str) -> Result<Self, IdError> {
+        Self::validate(id).map(|()| Self(id.into()))
+    }
+}
+
+impl TryFrom<String> for DeviceId {
+    type Error = IdError;
+
+    fn try_from(id: String) -> Result<Self, IdError> {
+        id.parse()
+    }
+}
+
+impl Deref for DeviceId {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Borrow<str> for DeviceId {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for DeviceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}

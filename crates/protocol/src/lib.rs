@@ -1,0 +1,32 @@
+//! What devices and the aggregator say to each other: ids, topics, messages and time.
+
+mod id;
+mod message;
+mod range;
+mod record;
+mod report;
+mod time;
+mod topic;
+mod values;
+mod word;
+
+pub use id::{DeviceId, IdError, MAX_ID_LEN};
+pub use message::{ConfigAck, Conn, DeviceConfig, Heartbeat, MAX_PERIOD, MIN_PERIOD, Status};
+pub use range::SeqRanges;
+pub use record::{Backlog, BootId, DecodeError, Entry, Event, Fault, FaultCause, Record};
+pub use report::{Ack, MAX_SENSORS, Report, SensorEvidence};
+pub use time::{Moment, Span, Stamp, Timestamp};
+pub use topic::{Channel, TopicError, Topics};
+pub use values::Values;
+pub use word::{UnknownWord, truncate};
+
+/// The largest payload that either side reads. Larger ones are skipped and counted.
+pub const MAX_PAYLOAD_BYTES: usize = 256 * 1024;
+
+/// The format of reports and records. A reader takes every version up to its own.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// Encodes one of this crate's messages.
+pub fn to_json(message: &impl serde::Serialize) -> Vec<u8> {
+    serde_json::to_vec(message).expect("messages have only string keys")
+}

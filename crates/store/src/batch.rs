@@ -1,0 +1,44 @@
+use std::sync::Arc;
+
+use stillup_presence::{Changes, DeviceKey};
+use stillup_protocol::{BootId, Event, Fault, Timestamp};
+
+/// What one commit holds.
+#[derive(Debug, Clone, Default)]
+pub struct Batch {
+    /// One more than the last. It is what makes a retry harmless.
+    pub number: i64,
+    pub changes: Changes,
+    pub readings: Vec<(Option<Origin>, Reading)>,
+    pub observations: Vec<(Origin, Observation)>,
+}
+
+/// The identity of a gateway's record. One that is already stored is not stored again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Origin {
+    pub gateway: DeviceKey,
+    pub boot: BootId,
+    pub seq: u32,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Reading {
+    pub key: DeviceKey,
+    pub tenant: Arc<str>,
+    pub at: Timestamp,
+    /// It was taken at `at` or earlier.
+    pub uncertain: bool,
+    /// A JSON object.
+    pub values: String,
+}
+
+/// A status change that a gateway saw.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Observation {
+    pub key: DeviceKey,
+    pub tenant: Arc<str>,
+    pub at: Timestamp,
+    pub uncertain: bool,
+    pub event: Event,
+    pub fault: Option<Fault>,
+}

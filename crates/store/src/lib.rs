@@ -1,0 +1,95 @@
+//! The aggregator's facts. No driver type leaves this crate.
+
+mod batch;
+mod query;
+mod sqlite;
+
+use async_trait::async_trait;
+use stillup_presence::{Checkpoint, Counts, DeviceKey, Facts, Scope, Spell};
+use stillup_protocol::{DeviceConfig, DeviceId};
+
+pub use batch::{Batch, Observation, Origin, Reading};
+pub use query::{DeviceFilter, FeedEntry, Period, StoredReading};
+pub use sqlite::SqliteStore;
+
+pub type Result<T> = std::result::Result<T, StoreError>;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum StoreError {
+    #[error(
+        "cannot use the data directory {path}: {cause}; set data_dir to one that you can write"
+    )]
+    Directory { path: String, cause: String },
+    #[error("another stillup is using {0}; stop it, or set another data_dir")]
+    InUse(String),
+    #[error(
+        "the database has schema {found}, and this stillup knows up to {known}; it was left \
+         untouched, so upgrade stillup"
+    )]
+    Newer { found: i64, known: i64 },
+    #[error("database: {0}")]
+    Database(String),
+}
+
+/// Where a shard left off.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Resume {
+    /// Random, and fixed for the life of the database.
+    pub store_id: String,
+    pub last_batch: i64,
+    pub checkpoint: Option<Checkpoint>,
+}
+
+/// Queries by [`DeviceKey`] need no scope: a key comes only from a query that had one.
+#[async_trait]
+pub trait Store: Send + Sync {
+    async fn resume(&self) -> Result<Resume>;
+
+    /// Durable, and all or nothing. Committing a batch again changes nothing.
+    async fn commit(&self, batch: std::sync::Arc<Batch>) -> Result<()>;
+
+    /// In order of id.
+    async fn devices(&self, scope: &Scope, filter: DeviceFilter) -> Result<Vec<Facts>>;
+
+    /// Those of `ids` that exist, in the order asked for.
+    async fn devices_by_id(&self, scope: &Scope, ids: Vec<String>) -> Result<Vec<Facts>>;
+
+    async fn counts(&self, scope: &Scope) -> Result<Counts>;
+
+    /// Newest first, from before the feed id `before`.
+    async fn history(&self, key: DeviceKey, before: i64, limit: usize) -> Result<Vec<FeedEntry>>;
+
+    /// Transitions in commit order, from after the feed id `after`.
+    async fn feed(&self, scope: &Scope, after: i64, limit: usize) -> Result<Vec<FeedEntry>>;
+
+    /// The id of the latest transition, or 0.
+    async fn feed_end(&self) -> Result<i64>;
+
+    /// How far the follower of this name has got in the feed.
+    async fn cursor(&self, follower: &'static str) -> Result<i64>;
+
+    async fn save_cursor(&self, follower: &'static str, id: i64) -> Result<()>;
+
+    /// Newest first. Of readings at the very end of `period`, only those with ids below `before`.
+    async fn readings(
+        &self,
+        key: DeviceKey,
+        period: Period,
+        before: i64,
+        limit: usize,
+    ) -> Result<Vec<StoredReading>>;
+
+    /// What gateways saw happen to a device, oldest first.
+    async fn observations(
+        &self,
+        key: DeviceKey,
+        period: Period,
+        limit: usize,
+    ) -> Result<Vec<Observation>>;
+
+    /// The unobserved spells that overlap `period`, newest first.
+    async fn spells(&self, period: Period, limit: usize) -> Result<Vec<Spell>>;
+
+    /// The configs to keep retained, in order of id.
+    async fn configs(&self, after: String, limit: usize) -> Result<Vec<(DeviceId, DeviceConfig)>>;
+}

@@ -1,0 +1,145 @@
+//! The store in one SQLite file: one writer, and a few readers that never wait for it.
+
+mod open;
+mod read;
+mod rows;
+mod write;
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use async_trait::async_trait;
+use rusqlite::Connection;
+use stillup_presence::{Counts, DeviceKey, Facts, Scope, Spell};
+use stillup_protocol::{DeviceConfig, DeviceId};
+use tokio::sync::Mutex;
+
+use crate::{
+    Batch, DeviceFilter, FeedEntry, Observation, Period, Result, Resume, Store, StoreError,
+    StoredReading,
+};
+
+const READERS: usize = 3;
+
+type Shared = Arc<Mutex<Connection>>;
+
+pub struct SqliteStore {
+    readers: Vec<Shared>,
+    next_reader: AtomicUsize,
+    // Closed after the readers, so that it can fold the write-ahead log into the database.
+    writer: Shared,
+    _lock: File,
+}
+
+impl SqliteStore {
+    /// Creates or migrates the database in `directory`, which this process then has to itself.
+    pub fn open(directory: &Path) -> Result<Self> {
+        let lock = open::lock(directory)?;
+        let path = directory.join("stillup.db");
+        let share = |connection| Arc::new(Mutex::new(connection));
+        let writer = share(open::writer(&path)?);
+        let readers =
+            (0..READERS).map(|_| open::reader(&path).map(share)).collect::<Result<_>>()?;
+        Ok(Self { readers, next_reader: AtomicUsize::new(0), writer, _lock: lock })
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let idle = self.readers.iter().find(|reader| reader.try_lock().is_ok());
+        let next = || &self.readers[self.next_reader.fetch_add(1, Ordering::Relaxed) % READERS];
+        run(idle.unwrap_or_else(next), query).await
+    }
+}
+
+async fn run<T: Send + 'static>(
+    connection: &Shared,
+    work: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
+) -> Result<T> {
+    let mut connection = connection.clone().lock_owned().await;
+    match tokio::task::spawn_blocking(move || work(&mut connection)).await {
+        Ok(result) => result.map_err(failed),
+        Err(error) => Err(StoreError::Database(error.to_string())),
+    }
+}
+
+fn failed(error: rusqlite::Error) -> StoreError {
+    StoreError::Database(error.to_string())
+}
+
+#[async_trait]
+impl Store for SqliteStore {
+    async fn resume(&self) -> Result<Resume> {
+        self.read(|db| read::resume(db)).await
+    }
+
+    async fn commit(&self, batch: Arc<Batch>) -> Result<()> {
+        run(&self.writer, move |db| write::commit(db, &batch)).await
+    }
+
+    async fn devices(&self, scope: &Scope, filter: DeviceFilter) -> Result<Vec<Facts>> {
+        let scope = scope.clone();
+        self.read(move |db| read::devices(db, &scope, &filter)).await
+    }
+
+    async fn devices_by_id(&self, scope: &Scope, ids: Vec<String>) -> Result<Vec<Facts>> {
+        let scope = scope.clone();
+        self.read(move |db| read::devices_by_id(db, &scope, &ids)).await
+    }
+
+    async fn counts(&self, scope: &Scope) -> Result<Counts> {
+        let scope = scope.clone();
+        self.read(move |db| read::counts(db, &scope)).await
+    }
+
+    async fn history(&self, key: DeviceKey, before: i64, limit: usize) -> Result<Vec<FeedEntry>> {
+        self.read(move |db| read::history(db, key, before, limit)).await
+    }
+
+    async fn feed(&self, scope: &Scope, after: i64, limit: usize) -> Result<Vec<FeedEntry>> {
+        let scope = scope.clone();
+        self.read(move |db| read::feed(db, &scope, after, limit)).await
+    }
+
+    async fn feed_end(&self) -> Result<i64> {
+        self.read(|db| read::feed_end(db)).await
+    }
+
+    async fn cursor(&self, follower: &'static str) -> Result<i64> {
+        self.read(move |db| read::cursor(db, follower)).await
+    }
+
+    async fn save_cursor(&self, follower: &'static str, id: i64) -> Result<()> {
+        run(&self.writer, move |db| write::save_cursor(db, follower, id)).await
+    }
+
+    async fn readings(
+        &self,
+        key: DeviceKey,
+        period: Period,
+        before: i64,
+        limit: usize,
+    ) -> Result<Vec<StoredReading>> {
+        self.read(move |db| read::readings(db, key, period, before, limit)).await
+    }
+
+    async fn observations(
+        &self,
+        key: DeviceKey,
+        period: Period,
+        limit: usize,
+    ) -> Result<Vec<Observation>> {
+        self.read(move |db| read::observations(db, key, period, limit)).await
+    }
+
+    async fn spells(&self, period: Period, limit: usize) -> Result<Vec<Spell>> {
+        self.read(move |db| read::spells(db, period, limit)).await
+    }
+
+    async fn configs(&self, after: String, limit: usize) -> Result<Vec<(DeviceId, DeviceConfig)>> {
+        self.read(move |db| read::configs(db, &after, limit)).await
+    }
+}

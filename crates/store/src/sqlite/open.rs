@@ -1,0 +1,69 @@
+//! Taking the data directory, and bringing the schema up to date.
+
+use std::fs::{File, TryLockError};
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::{Connection, OpenFlags};
+
+use super::failed;
+use crate::{Result, StoreError};
+
+/// Schema n is what the first n of these make. A released one is never edited.
+const MIGRATIONS: &[&str] = &[include_str!("schema_1.sql")];
+const BUSY_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// The kernel drops the lock with the process, so a crash leaves nothing to clean up.
+pub fn lock(directory: &Path) -> Result<File> {
+    let path = directory.display().to_string();
+    let unusable = |error: std::io::Error| StoreError::Directory {
+        path: path.clone(),
+        cause: error.to_string(),
+    };
+    std::fs::create_dir_all(directory).map_err(unusable)?;
+    let file = File::create(directory.join("lock")).map_err(unusable)?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(StoreError::InUse(path)),
+        Err(TryLockError::Error(error)) => Err(unusable(error)),
+    }
+}
+
+pub fn writer(path: &Path) -> Result<Connection> {
+    let unusable = |error| {
+        let cure = "restore it from a backup, or move it aside to start empty";
+        StoreError::Database(format!("cannot open {}: {error}; {cure}", path.display()))
+    };
+    let mut db = Connection::open(path).map_err(unusable)?;
+    db.busy_timeout(BUSY_TIMEOUT).map_err(failed)?;
+    db.set_prepared_statement_cache_capacity(64);
+    let found = db.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(unusable)?;
+    let known = MIGRATIONS.len() as i64;
+    if found > known {
+        return Err(StoreError::Newer { found, known });
+    }
+    // FULL, because a gateway forgets a record as soon as we acknowledge it.
+    let pragmas =
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -16384;
+                   PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY;";
+    db.execute_batch(pragmas).map_err(unusable)?;
+    for (version, migration) in (1..).zip(MIGRATIONS).filter(|(version, _)| *version > found) {
+        migrate(&mut db, version, migration).map_err(failed)?;
+    }
+    Ok(db)
+}
+
+fn migrate(db: &mut Connection, version: i64, migration: &str) -> rusqlite::Result<()> {
+    let transaction = db.transaction()?;
+    transaction.execute_batch(migration)?;
+    transaction.pragma_update(None, "user_version", version)?;
+    transaction.commit()
+}
+
+pub fn reader(path: &Path) -> Result<Connection> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let db = Connection::open_with_flags(path, flags).map_err(failed)?;
+    db.busy_timeout(BUSY_TIMEOUT).map_err(failed)?;
+    db.set_prepared_statement_cache_capacity(64);
+    Ok(db)
+}

@@ -1,0 +1,151 @@
+use rusqlite::{Connection, Params, Result, params, params_from_iter};
+use stillup_presence::{Checkpoint, Counts, DeviceKey, Facts, Scope, Spell, State};
+use stillup_protocol::{DeviceConfig, DeviceId, Moment, Span, Timestamp};
+
+use super::rows::{self, Columns, DEVICES, TRANSITIONS};
+use crate::{DeviceFilter, FeedEntry, Observation, Period, Resume, StoredReading};
+
+pub(super) fn all<T>(
+    db: &Connection,
+    sql: &str,
+    params: impl Params,
+    read: impl Fn(Columns<'_>) -> Result<T>,
+) -> Result<Vec<T>> {
+    db.prepare_cached(sql)?.query_map(params, |row| read(Columns::of(row)))?.collect()
+}
+
+/// The first column of the first row, or 0.
+pub(super) fn number(db: &Connection, sql: &str, params: impl Params) -> Result<i64> {
+    Ok(all(db, sql, params, |mut row| row.get::<Option<i64>>())?.pop().flatten().unwrap_or(0))
+}
+
+pub fn resume(db: &Connection) -> Result<Resume> {
+    let sql = "SELECT last_batch, listened, wall, last_key, exact FROM shards WHERE shard = 0";
+    let shard = all(db, sql, [], |mut row| {
+        let last_batch = row.get()?;
+        let (listened, wall) = (Moment(row.get()?), Timestamp(row.get()?));
+        Ok((last_batch, Checkpoint { listened, wall, last_key: row.get()?, exact: row.get()? }))
+    })?;
+    let (last_batch, checkpoint) = shard.into_iter().next().unzip();
+    let store_id = db.query_row("SELECT id FROM store", [], |row| row.get(0))?;
+    Ok(Resume { store_id, last_batch: last_batch.unwrap_or(0), checkpoint })
+}
+
+pub fn devices(db: &Connection, scope: &Scope, filter: &DeviceFilter) -> Result<Vec<Facts>> {
+    // Pages come in the order of an index on the narrowest filter, so none needs a sort.
+    let narrower = filter.parent.is_some() || filter.region.is_some() || filter.kind.is_some();
+    let id = if filter.state.is_some() && !narrower { "s.device_id" } else { "d.id" };
+    let pattern = filter
+        .prefix
+        .as_ref()
+        .map(|prefix| prefix.replace('\\', "\\\\").replace('%', "\\%").replace('_', "\\_") + "%");
+    let after = format!("{id} > ?");
+    let conditions = [
+        (after.as_str(), Some(filter.after.as_deref().unwrap_or_default())),
+        ("state = ?", filter.state.map(State::as_str)),
+        ("d.tenant = ?", scope.tenant()),
+        ("d.tenant = ?", filter.tenant.as_deref()),
+        ("region = ?", filter.region.as_deref()),
+        ("type = ?", filter.kind.as_deref()),
+        ("parent = ?", filter.parent.as_deref()),
+        ("(d.id LIKE ? ESCAPE '\\' OR name LIKE ? ESCAPE '\\')", pattern.as_deref()),
+    ];
+    let (clauses, values): (Vec<String>, Vec<&str>) = conditions
+        .into_iter()
+        .filter_map(|(clause, value)| Some((clause, value?)))
+        .enumerate()
+        .map(|(index, (clause, value))| (clause.replace('?', &format!("?{}", index + 1)), value))
+        .unzip();
+    let sql =
+        format!("{DEVICES} WHERE {} ORDER BY {id} LIMIT {}", clauses.join(" AND "), filter.limit);
+    all(db, &sql, params_from_iter(values), rows::facts)
+}
+
+pub fn devices_by_id(db: &mut Connection, scope: &Scope, ids: &[String]) -> Result<Vec<Facts>> {
+    let snapshot = db.transaction()?;
+    let sql = format!("{DEVICES} WHERE d.id = ?1 AND (?2 IS NULL OR d.tenant = ?2)");
+    let mut found = Vec::with_capacity(ids.len());
+    for id in ids {
+        found.extend(all(&snapshot, &sql, params![id, scope.tenant()], rows::facts)?);
+    }
+    Ok(found)
+}
+
+pub fn counts(db: &Connection, scope: &Scope) -> Result<Counts> {
+    let sql =
+        "SELECT state, sum(devices) FROM counts WHERE ?1 IS NULL OR tenant = ?1 GROUP BY state";
+    let mut counts = Counts::default();
+    for (state, devices) in all(db, sql, [scope.tenant()], |mut row| Ok((row.word()?, row.get()?)))?
+    {
+        counts.add(state, devices);
+    }
+    Ok(counts)
+}
+
+pub fn history(
+    db: &Connection,
+    key: DeviceKey,
+    before: i64,
+    limit: usize,
+) -> Result<Vec<FeedEntry>> {
+    let sql = format!("{TRANSITIONS} WHERE key = ? AND +id < ? ORDER BY version DESC LIMIT ?");
+    all(db, &sql, params![key.0, before, limit as i64], rows::feed_entry)
+}
+
+pub fn feed(db: &Connection, scope: &Scope, after: i64, limit: usize) -> Result<Vec<FeedEntry>> {
+    let sql =
+        format!("{TRANSITIONS} WHERE id > ?1 AND (?2 IS NULL OR tenant = ?2) ORDER BY id LIMIT ?3");
+    all(db, &sql, params![after, scope.tenant(), limit as i64], rows::feed_entry)
+}
+
+pub fn feed_end(db: &Connection) -> Result<i64> {
+    number(db, "SELECT seq FROM sqlite_sequence WHERE name = 'transitions'", [])
+}
+
+pub fn cursor(db: &Connection, follower: &str) -> Result<i64> {
+    number(db, "SELECT id FROM cursors WHERE follower = ?", [follower])
+}
+
+pub fn readings(
+    db: &Connection,
+    key: DeviceKey,
+    period: Period,
+    before: i64,
+    limit: usize,
+) -> Result<Vec<StoredReading>> {
+    let sql = "SELECT id, at, uncertain, json FROM readings
+               WHERE key = ?1 AND at BETWEEN ?2 AND ?3 AND (at < ?3 OR id < ?4)
+               ORDER BY at DESC, id DESC LIMIT ?5";
+    all(db, sql, params![key.0, period.from.0, period.to.0, before, limit as i64], rows::reading)
+}
+
+pub fn observations(
+    db: &Connection,
+    key: DeviceKey,
+    period: Period,
+    limit: usize,
+) -> Result<Vec<Observation>> {
+    let sql = "SELECT key, tenant, at, uncertain, event, fault, fault_detail FROM observations
+               WHERE key = ? AND at BETWEEN ? AND ? ORDER BY at, id LIMIT ?";
+    all(db, sql, params![key.0, period.from.0, period.to.0, limit as i64], rows::observation)
+}
+
+pub fn spells(db: &Connection, period: Period, limit: usize) -> Result<Vec<Spell>> {
+    let sql = "SELECT began, ended FROM spells WHERE ended >= ? AND began <= ?
+               ORDER BY ended DESC LIMIT ?";
+    all(db, sql, params![period.from.0, period.to.0, limit as i64], |mut row| {
+        Ok(Spell { from: Timestamp(row.get()?), to: Timestamp(row.get()?) })
+    })
+}
+
+pub fn configs(
+    db: &Connection,
+    after: &str,
+    limit: usize,
+) -> Result<Vec<(DeviceId, DeviceConfig)>> {
+    let sql = "SELECT id, config_version, period FROM devices
+               WHERE config_version > 0 AND parent IS NULL AND id > ? ORDER BY id LIMIT ?";
+    all(db, sql, params![after, limit as i64], |mut row| {
+        Ok((row.word()?, DeviceConfig { version: row.get()?, period: row.optional(Span)? }))
+    })
+}

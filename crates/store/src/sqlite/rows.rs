@@ -1,0 +1,156 @@
+//! From result rows to facts.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
+use rusqlite::{Result, Row};
+use stillup_presence::{DeviceKey, DeviceStatus, Facts, Registration, Transition};
+use stillup_protocol::{Fault, Moment, Span, Timestamp};
+
+use crate::{FeedEntry, Observation, StoredReading};
+
+pub const DEVICES: &str = "
+    SELECT d.key, d.id, name, d.tenant, region, type, profile, parent, d.period, config_version,
+           state, offline_reason, version, state_changed, last_seen, heard, late, will, not_before,
+           graced, watched_at, signs, declared_period, held_period, acked_version, s.period,
+           timeout, losses_1, losses_2, firmware, rssi, fault, fault_detail, backlog, dropped,
+           duplicate_identity
+    FROM devices d JOIN device_status s USING (key)";
+
+pub const TRANSITIONS: &str = "
+    SELECT id, key, version, device_id, tenant, region, parent, at, from_state, to_state, event,
+           reason, last_seen, timeout
+    FROM transitions";
+
+/// Reads a row from left to right.
+pub struct Columns<'r> {
+    row: &'r Row<'r>,
+    next: usize,
+}
+
+struct Parsed<T>(T);
+
+impl<T: FromStr<Err: std::error::Error + Send + Sync + 'static>> FromSql for Parsed<T> {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        value.as_str()?.parse().map(Self).map_err(|error| FromSqlError::Other(Box::new(error)))
+    }
+}
+
+impl<'r> Columns<'r> {
+    pub fn of(row: &'r Row<'r>) -> Self {
+        Self { row, next: 0 }
+    }
+
+    pub fn get<T: FromSql>(&mut self) -> Result<T> {
+        self.next += 1;
+        self.row.get(self.next - 1)
+    }
+
+    /// An integer that may be NULL, as a span or a time.
+    pub fn optional<T>(&mut self, wrap: fn(i64) -> T) -> Result<Option<T>> {
+        Ok(self.get::<Option<i64>>()?.map(wrap))
+    }
+
+    pub fn word<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(
+        &mut self,
+    ) -> Result<T> {
+        Ok(self.get::<Parsed<T>>()?.0)
+    }
+
+    fn optional_word<T>(&mut self) -> Result<Option<T>>
+    where
+        Parsed<T>: FromSql,
+    {
+        Ok(self.get::<Option<Parsed<T>>>()?.map(|parsed| parsed.0))
+    }
+
+    fn fault(&mut self) -> Result<Option<Fault>> {
+        let (cause, detail) = (self.optional_word()?, self.get::<Option<Arc<str>>>()?);
+        Ok(cause.map(|cause| Fault { cause, detail: detail.unwrap_or_default() }))
+    }
+}
+
+pub fn facts(mut row: Columns<'_>) -> Result<Facts> {
+    Ok(Facts {
+        key: DeviceKey(row.get()?),
+        id: row.word()?,
+        name: row.get()?,
+        registration: Arc::new(Registration {
+            tenant: row.get()?,
+            region: row.get()?,
+            kind: row.get()?,
+            profile: row.get()?,
+            parent: row.optional_word()?,
+            period: row.optional(Span)?,
+            config_version: row.get()?,
+        }),
+        status: DeviceStatus {
+            state: row.word()?,
+            reason: row.optional_word()?,
+            version: row.get()?,
+            state_changed: Timestamp(row.get()?),
+            last_seen: row.optional(Timestamp)?,
+            heard: Moment(row.get()?),
+            late: row.get()?,
+            will: row.optional(Moment)?,
+            not_before: Moment(row.get()?),
+            graced: row.get()?,
+            watched_at: Moment(row.get()?),
+            signs: row.get()?,
+            declared_period: row.optional(Span)?,
+            held_period: row.optional(Span)?,
+            acked_version: row.get()?,
+            period: Span(row.get()?),
+            timeout: Span(row.get()?),
+            losses: [row.get()?, row.get()?],
+            firmware: row.get()?,
+            rssi: row.get()?,
+            fault: row.fault()?,
+            backlog: row.get()?,
+            dropped: row.get()?,
+            duplicate_identity: row.get()?,
+        },
+    })
+}
+
+pub fn feed_entry(mut row: Columns<'_>) -> Result<FeedEntry> {
+    Ok(FeedEntry {
+        id: row.get()?,
+        transition: Transition {
+            key: DeviceKey(row.get()?),
+            version: row.get()?,
+            device_id: row.word()?,
+            tenant: row.get()?,
+            region: row.get()?,
+            parent: row.optional_word()?,
+            at: Timestamp(row.get()?),
+            from: row.word()?,
+            to: row.word()?,
+            event: row.word()?,
+            reason: row.optional_word()?,
+            last_seen: row.optional(Timestamp)?,
+            timeout: Span(row.get()?),
+        },
+    })
+}
+
+pub fn reading(mut row: Columns<'_>) -> Result<StoredReading> {
+    Ok(StoredReading {
+        id: row.get()?,
+        at: Timestamp(row.get()?),
+        uncertain: row.get()?,
+        values: row.get()?,
+    })
+}
+
+pub fn observation(mut row: Columns<'_>) -> Result<Observation> {
+    Ok(Observation {
+        key: DeviceKey(row.get()?),
+        tenant: row.get()?,
+        at: Timestamp(row.get()?),
+        uncertain: row.get()?,
+        event: row.word()?,
+        fault: row.fault()?,
+    })
+}

@@ -1,0 +1,141 @@
+-- Times are milliseconds: since 1970, or of listening time where a comment says so.
+
+CREATE TABLE store (id TEXT NOT NULL);
+INSERT INTO store VALUES (lower(hex(randomblob(4))));
+
+CREATE TABLE shards (
+    shard      INTEGER PRIMARY KEY,
+    last_batch INTEGER NOT NULL,
+    last_key   INTEGER NOT NULL,
+    listened   INTEGER NOT NULL, -- listening time
+    wall       INTEGER NOT NULL,
+    exact      INTEGER NOT NULL
+);
+
+CREATE TABLE devices (
+    key            INTEGER PRIMARY KEY,
+    id             TEXT NOT NULL UNIQUE,
+    name           TEXT,
+    tenant         TEXT NOT NULL,
+    region         TEXT,
+    type           TEXT,
+    profile        TEXT NOT NULL,
+    parent         TEXT,
+    period         INTEGER,
+    config_version INTEGER NOT NULL
+);
+CREATE INDEX devices_by_tenant ON devices (tenant, id);
+CREATE INDEX devices_by_region ON devices (region, id) WHERE region IS NOT NULL;
+CREATE INDEX devices_by_type ON devices (type, id) WHERE type IS NOT NULL;
+CREATE INDEX devices_by_parent ON devices (parent, id) WHERE parent IS NOT NULL;
+CREATE INDEX devices_with_config ON devices (id) WHERE config_version > 0;
+
+CREATE TABLE device_status (
+    key                INTEGER PRIMARY KEY,
+    device_id          TEXT NOT NULL,
+    tenant             TEXT NOT NULL,
+    state              TEXT NOT NULL,
+    offline_reason     TEXT,
+    version            INTEGER NOT NULL DEFAULT 0,
+    state_changed      INTEGER NOT NULL DEFAULT 0,
+    last_seen          INTEGER,
+    heard              INTEGER NOT NULL DEFAULT 0, -- listening time
+    late               INTEGER NOT NULL DEFAULT 0,
+    will               INTEGER,                    -- listening time
+    not_before         INTEGER NOT NULL DEFAULT 0, -- listening time
+    graced             INTEGER NOT NULL DEFAULT 0,
+    watched_at         INTEGER NOT NULL DEFAULT 0, -- listening time
+    signs              INTEGER NOT NULL DEFAULT 0,
+    declared_period    INTEGER,
+    held_period        INTEGER,
+    acked_version      INTEGER NOT NULL DEFAULT 0,
+    period             INTEGER NOT NULL DEFAULT 0,
+    timeout            INTEGER NOT NULL DEFAULT 0,
+    losses_1           REAL NOT NULL DEFAULT 0,
+    losses_2           REAL NOT NULL DEFAULT 0,
+    firmware           TEXT,
+    rssi               INTEGER,
+    fault              TEXT,
+    fault_detail       TEXT,
+    backlog            INTEGER NOT NULL DEFAULT 0,
+    dropped            INTEGER NOT NULL DEFAULT 0,
+    duplicate_identity INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX device_status_by_state ON device_status (state, device_id);
+
+-- Kept by triggers, so that a count costs the same for any fleet and cannot drift.
+CREATE TABLE counts (
+    tenant  TEXT NOT NULL,
+    state   TEXT NOT NULL,
+    devices INTEGER NOT NULL,
+    PRIMARY KEY (tenant, state)
+) WITHOUT ROWID;
+
+CREATE TRIGGER count_new AFTER INSERT ON device_status BEGIN
+    INSERT INTO counts VALUES (new.tenant, new.state, 1)
+        ON CONFLICT DO UPDATE SET devices = devices + 1;
+END;
+CREATE TRIGGER count_removed AFTER DELETE ON device_status BEGIN
+    UPDATE counts SET devices = devices - 1 WHERE tenant = old.tenant AND state = old.state;
+END;
+CREATE TRIGGER count_moved AFTER UPDATE OF state, tenant ON device_status
+WHEN new.state <> old.state OR new.tenant <> old.tenant BEGIN
+    UPDATE counts SET devices = devices - 1 WHERE tenant = old.tenant AND state = old.state;
+    INSERT INTO counts VALUES (new.tenant, new.state, 1)
+        ON CONFLICT DO UPDATE SET devices = devices + 1;
+END;
+
+-- The feed. Its rows outlive their device, so that it has no gaps.
+CREATE TABLE transitions (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    key        INTEGER NOT NULL,
+    version    INTEGER NOT NULL,
+    device_id  TEXT NOT NULL,
+    tenant     TEXT NOT NULL,
+    region     TEXT,
+    parent     TEXT,
+    at         INTEGER NOT NULL,
+    from_state TEXT NOT NULL,
+    to_state   TEXT NOT NULL,
+    event      TEXT NOT NULL,
+    reason     TEXT,
+    last_seen  INTEGER,
+    timeout    INTEGER NOT NULL,
+    UNIQUE (key, version)
+);
+
+CREATE TABLE cursors (follower TEXT PRIMARY KEY, id INTEGER NOT NULL) WITHOUT ROWID;
+
+CREATE TABLE spells (began INTEGER NOT NULL, ended INTEGER NOT NULL);
+CREATE INDEX spells_by_end ON spells (ended);
+
+CREATE TABLE readings (
+    id        INTEGER PRIMARY KEY AUTOINCREMENT,
+    key       INTEGER NOT NULL,
+    tenant    TEXT NOT NULL,
+    at        INTEGER NOT NULL,
+    uncertain INTEGER NOT NULL,
+    json      TEXT NOT NULL
+);
+CREATE INDEX readings_by_device ON readings (key, at);
+
+CREATE TABLE observations (
+    id           INTEGER PRIMARY KEY,
+    key          INTEGER NOT NULL,
+    tenant       TEXT NOT NULL,
+    at           INTEGER NOT NULL,
+    uncertain    INTEGER NOT NULL,
+    event        TEXT NOT NULL,
+    fault        TEXT,
+    fault_detail TEXT
+);
+CREATE INDEX observations_by_device ON observations (key, at);
+
+-- The records already stored, as exact ranges of sequence numbers.
+CREATE TABLE received (
+    gateway INTEGER NOT NULL,
+    boot    INTEGER NOT NULL,
+    first   INTEGER NOT NULL,
+    last    INTEGER NOT NULL,
+    PRIMARY KEY (gateway, boot, first)
+) WITHOUT ROWID;

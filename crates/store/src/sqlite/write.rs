@@ -1,0 +1,217 @@
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use rusqlite::{Connection, Params, Result, TransactionBehavior, params};
+use stillup_presence::{
+    Changes, DeviceKey, DeviceStatus, Facts, Reason, Registration, Sighting, Transition,
+};
+use stillup_protocol::{BootId, Fault};
+
+use super::read::{all, number};
+use crate::{Batch, Origin};
+
+fn execute(db: &Connection, sql: &str, params: impl Params) -> Result<()> {
+    db.prepare_cached(sql)?.execute(params).map(drop)
+}
+
+pub fn commit(db: &mut Connection, batch: &Batch) -> Result<()> {
+    let db = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    if batch.number <= number(&db, "SELECT last_batch FROM shards WHERE shard = 0", [])? {
+        return Ok(());
+    }
+    let at = batch.changes.checkpoint;
+    let sql = "REPLACE INTO shards VALUES (0, ?, ?, ?, ?, ?)";
+    execute(&db, sql, params![batch.number, at.last_key, at.listened.0, at.wall.0, at.exact])?;
+    changes(&db, &batch.changes)?;
+    records(&db, batch)?;
+    db.commit()
+}
+
+pub fn save_cursor(db: &Connection, follower: &str, id: i64) -> Result<()> {
+    execute(db, "REPLACE INTO cursors VALUES (?, ?)", params![follower, id])
+}
+
+fn changes(db: &Connection, changes: &Changes) -> Result<()> {
+    for key in &changes.removed {
+        execute(db, "DELETE FROM devices WHERE key = ?", [key.0])?;
+        execute(db, "DELETE FROM device_status WHERE key = ?", [key.0])?;
+        execute(db, "DELETE FROM received WHERE gateway = ?", [key.0])?;
+    }
+    changes.devices.iter().try_for_each(|facts| device(db, facts))?;
+    changes.statuses.iter().try_for_each(|(key, it)| status(db, *key, it))?;
+    changes.sightings.iter().try_for_each(|it| sighting(db, it))?;
+    changes.transitions.iter().try_for_each(|it| transition(db, it))?;
+    let sql = "INSERT INTO spells VALUES (?, ?)";
+    changes.spells.iter().try_for_each(|spell| execute(db, sql, [spell.from.0, spell.to.0]))
+}
+
+fn device(db: &Connection, facts: &Facts) -> Result<()> {
+    let Registration { tenant, region, kind, profile, parent, period, config_version } =
+        &*facts.registration;
+    let (key, id, parent) = (facts.key.0, facts.id.as_str(), parent.as_deref());
+    let period = period.map(|period| period.0);
+    execute(
+        db,
+        "REPLACE INTO devices VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        params![key, id, facts.name, tenant, region, kind, profile, parent, period, config_version],
+    )?;
+    execute(
+        db,
+        "INSERT INTO device_status (key, device_id, tenant, state) VALUES (?, ?, ?, ?)
+         ON CONFLICT DO UPDATE SET tenant = excluded.tenant",
+        params![key, id, tenant, facts.status.state.as_str()],
+    )?;
+    status(db, facts.key, &facts.status)
+}
+
+fn status(db: &Connection, key: DeviceKey, it: &DeviceStatus) -> Result<()> {
+    let (fault, fault_detail) = fault_columns(&it.fault);
+    execute(
+        db,
+        "UPDATE device_status SET
+             state = ?, offline_reason = ?, version = ?, state_changed = ?, last_seen = ?,
+             heard = ?, late = ?, will = ?, not_before = ?, graced = ?, watched_at = ?, signs = ?,
+             declared_period = ?, held_period = ?, acked_version = ?, period = ?, timeout = ?,
+             losses_1 = ?, losses_2 = ?, firmware = ?, rssi = ?, fault = ?, fault_detail = ?,
+             backlog = ?, dropped = ?, duplicate_identity = ?
+         WHERE key = ?",
+        params![
+            it.state.as_str(),
+            it.reason.map(Reason::as_str),
+            it.version,
+            it.state_changed.0,
+            it.last_seen.map(|at| at.0),
+            it.heard.0,
+            it.late,
+            it.will.map(|at| at.0),
+            it.not_before.0,
+            it.graced,
+            it.watched_at.0,
+            it.signs,
+            it.declared_period.map(|period| period.0),
+            it.held_period.map(|period| period.0),
+            it.acked_version,
+            it.period.0,
+            it.timeout.0,
+            it.losses[0],
+            it.losses[1],
+            it.firmware,
+            it.rssi,
+            fault,
+            fault_detail,
+            it.backlog,
+            it.dropped,
+            it.duplicate_identity,
+            key.0,
+        ],
+    )
+}
+
+fn sighting(db: &Connection, it: &Sighting) -> Result<()> {
+    let (last_seen, [losses_1, losses_2]) = (it.last_seen.map(|at| at.0), it.losses);
+    execute(
+        db,
+        "UPDATE device_status
+         SET last_seen = ?, heard = ?, rssi = ?, losses_1 = ?, losses_2 = ?, backlog = ?, dropped = ?
+         WHERE key = ?",
+        params![last_seen, it.heard.0, it.rssi, losses_1, losses_2, it.backlog, it.dropped, it.key.0],
+    )
+}
+
+fn transition(db: &Connection, it: &Transition) -> Result<()> {
+    execute(
+        db,
+        "INSERT INTO transitions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        params![
+            it.key.0,
+            it.version,
+            it.device_id.as_str(),
+            it.tenant,
+            it.region,
+            it.parent.as_deref(),
+            it.at.0,
+            it.from.as_str(),
+            it.to.as_str(),
+            it.event.as_str(),
+            it.reason.map(Reason::as_str),
+            it.last_seen.map(|at| at.0),
+            it.timeout.0,
+        ],
+    )
+}
+
+fn fault_columns(fault: &Option<Fault>) -> (Option<&str>, Option<&str>) {
+    fault.as_ref().map(|fault| (fault.cause.as_str(), &*fault.detail)).unzip()
+}
+
+fn records(db: &Connection, batch: &Batch) -> Result<()> {
+    let mut received = Received::default();
+    for (origin, it) in &batch.readings {
+        if origin.map_or(Ok(true), |origin| received.insert(db, origin))? {
+            let sql = "INSERT INTO readings VALUES (NULL, ?, ?, ?, ?, ?)";
+            execute(db, sql, params![it.key.0, it.tenant, it.at.0, it.uncertain, it.values])?;
+        }
+    }
+    for (origin, it) in &batch.observations {
+        if received.insert(db, *origin)? {
+            let (event, (fault, detail)) = (it.event.as_str(), fault_columns(&it.fault));
+            let sql = "INSERT INTO observations VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)";
+            execute(
+                db,
+                sql,
+                params![it.key.0, it.tenant, it.at.0, it.uncertain, event, fault, detail],
+            )?;
+        }
+    }
+    received.save(db)
+}
+
+/// For each boot that a batch touches: its ranges, `first` to `last`, before the batch and after.
+#[derive(Default)]
+struct Received(BTreeMap<(DeviceKey, BootId), [BTreeMap<i64, i64>; 2]>);
+
+impl Received {
+    /// False if the record was received before.
+    fn insert(&mut self, db: &Connection, origin: Origin) -> Result<bool> {
+        let Origin { gateway, boot, seq } = origin;
+        let [_, ranges] = match self.0.entry((gateway, boot)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                let sql = "SELECT first, last FROM received WHERE gateway = ? AND boot = ?";
+                let key = [gateway.0, boot.0.cast_signed()];
+                let stored = all(db, sql, key, |mut row| Ok((row.get()?, row.get()?)))?;
+                let stored = BTreeMap::from_iter(stored);
+                new.insert([stored.clone(), stored])
+            }
+        };
+        let seq = i64::from(seq);
+        let first = match ranges.range(..=seq).next_back() {
+            Some((_, last)) if *last >= seq => return Ok(false),
+            Some((first, last)) if *last == seq - 1 => *first,
+            _ => seq,
+        };
+        let last = ranges.remove(&(seq + 1)).unwrap_or(seq);
+        ranges.insert(first, last);
+        Ok(true)
+    }
+
+    fn save(self, db: &Connection) -> Result<()> {
+        for ((gateway, boot), [before, after]) in self.0 {
+            let boot = boot.0.cast_signed();
+            for first in before.keys().filter(|first| !after.contains_key(first)) {
+                let sql = "DELETE FROM received WHERE gateway = ? AND boot = ? AND first = ?";
+                execute(db, sql, [gateway.0, boot, *first])?;
+            }
+            for (first, last) in
+                after.iter().filter(|(first, last)| before.get(first) != Some(last))
+            {
+                execute(
+                    db,
+                    "REPLACE INTO received VALUES (?, ?, ?, ?)",
+                    [gateway.0, boot, *first, *last],
+                )?;
+            }
+        }
+        Ok(())
+    }
+}

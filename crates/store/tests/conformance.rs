@@ -1,0 +1,250 @@
+//! What every [`Store`] must do. The checks see only the trait.
+
+#![allow(clippy::unwrap_used)]
+
+use std::sync::Arc;
+
+use stillup_presence::*;
+use stillup_protocol::*;
+use stillup_store::*;
+
+macro_rules! conformance {
+    ($($check:ident),+ $(,)?) => {
+        mod sqlite {$(
+            #[tokio::test]
+            async fn $check() {
+                let directory = tempfile::tempdir().unwrap();
+                let store = stillup_store::SqliteStore::open(directory.path()).unwrap();
+                super::$check(&mut super::Shard::new(&store)).await;
+            }
+        )+}
+    };
+}
+
+conformance!(
+    facts_come_back_as_they_were_stored,
+    a_retried_batch_is_harmless_and_a_failed_one_leaves_no_trace,
+    filters_pages_and_counts_agree,
+    a_scope_hides_other_tenants,
+    a_record_is_stored_once_in_any_order,
+);
+
+struct Shard<'s> {
+    store: &'s dyn Store,
+    presence: Presence,
+    now: Stamp,
+    batches: i64,
+}
+
+impl<'s> Shard<'s> {
+    fn new(store: &'s dyn Store) -> Self {
+        let now = Stamp { moment: Moment(0), wall: Timestamp(1_000_000) };
+        Self { store, presence: Presence::new(Settings::default(), now, None), now, batches: 0 }
+    }
+
+    fn beat(&mut self, id: &str) {
+        self.presence.hear(self.now, id, Message::Heartbeat(&Heartbeat::default())).unwrap();
+    }
+
+    fn register(&mut self, id: &str, tenant: &str, name: &str) {
+        let text = |text: &str| Some(Some(text.to_owned()));
+        let edit = Edit { tenant: text(tenant), name: text(name), ..Edit::default() };
+        self.presence.register(self.now, &Scope::All, &id.parse().unwrap(), &edit).unwrap();
+    }
+
+    fn batch(&mut self) -> Batch {
+        self.batches += 1;
+        Batch { number: self.batches, changes: self.presence.take_changes(), ..Batch::default() }
+    }
+
+    async fn commit(&mut self) {
+        self.store.commit(self.batch().into()).await.unwrap();
+    }
+
+    async fn ids(&self, scope: &Scope, filter: DeviceFilter) -> String {
+        let found = self.store.devices(scope, DeviceFilter { limit: 3, ..filter }).await.unwrap();
+        found.iter().map(|facts| facts.id.as_str()).collect::<Vec<_>>().join(" ")
+    }
+}
+
+async fn facts_come_back_as_they_were_stored(shard: &mut Shard<'_>) {
+    assert_eq!(shard.store.resume().await.unwrap().checkpoint, None);
+    let registration = Registration {
+        tenant: "t".into(),
+        region: Some("r".into()),
+        kind: Some("k".into()),
+        profile: "p".into(),
+        parent: None,
+        period: Some(Span(1)),
+        config_version: 2,
+    };
+    let status = DeviceStatus {
+        state: State::Offline,
+        reason: Some(Reason::Lwt),
+        version: 3,
+        state_changed: Timestamp(4),
+        last_seen: Some(Timestamp(5)),
+        heard: Moment(6),
+        late: true,
+        will: Some(Moment(7)),
+        not_before: Moment(8),
+        graced: false,
+        watched_at: Moment(9),
+        signs: 10,
+        declared_period: Some(Span(11)),
+        held_period: Some(Span(12)),
+        acked_version: 13,
+        period: Span(14),
+        timeout: Span(15),
+        losses: [16.1, 17.1],
+        firmware: Some("fw".into()),
+        rssi: Some(-18),
+        fault: Some(Fault::new(FaultCause::BadCrc, "detail")),
+        backlog: 19,
+        dropped: 20,
+        duplicate_identity: true,
+    };
+    let (id, name) = ("a".parse::<DeviceId>().unwrap(), Some("一号棚".into()));
+    let facts = Facts { key: DeviceKey(21), id, name, registration: registration.into(), status };
+    let checkpoint =
+        Checkpoint { listened: Moment(1), wall: Timestamp(2), last_key: 21, exact: true };
+    let spell = Spell { from: Timestamp(5), to: Timestamp(9) };
+    let mut batch = shard.batch();
+    batch.changes =
+        Changes { checkpoint, devices: vec![facts.clone()], spells: vec![spell], ..batch.changes };
+    shard.store.commit(batch.into()).await.unwrap();
+
+    let configs = shard.store.configs(String::new(), 9).await.unwrap();
+    assert_eq!(configs, [(facts.id.clone(), facts.registration.config().unwrap())]);
+    assert_eq!(shard.store.devices_by_id(&Scope::All, vec!["a".into()]).await.unwrap(), [facts]);
+    assert_eq!(shard.store.resume().await.unwrap().checkpoint, Some(checkpoint));
+    assert_eq!(shard.store.spells(Period::ALWAYS, 9).await.unwrap(), [spell]);
+}
+
+async fn a_retried_batch_is_harmless_and_a_failed_one_leaves_no_trace(shard: &mut Shard<'_>) {
+    shard.beat("a");
+    let first = Arc::new(shard.batch());
+    shard.store.commit(first.clone()).await.unwrap();
+    shard.store.commit(first.clone()).await.unwrap();
+
+    shard.beat("b");
+    let second = shard.batch();
+    let mut broken = second.clone();
+    broken.changes.transitions.extend(first.changes.transitions.clone());
+    assert!(shard.store.commit(broken.into()).await.is_err());
+    assert_eq!(shard.store.counts(&Scope::All).await.unwrap().total(), 1);
+
+    shard.store.commit(second.clone().into()).await.unwrap();
+    let feed = shard.store.feed(&Scope::All, 0, 9).await.unwrap();
+    assert_eq!(feed.iter().map(|entry| entry.id).collect::<Vec<_>>(), [1, 2]);
+    assert_eq!(feed[1].transition, second.changes.transitions[0]);
+    assert_eq!(shard.store.feed_end().await.unwrap(), 2);
+}
+
+async fn filters_pages_and_counts_agree(shard: &mut Shard<'_>) {
+    for (id, name) in
+        [("d", "100%"), ("c", "Pump"), ("b_1", "North"), ("bx1", "pump 2"), ("a", "x")]
+    {
+        shard.register(id, "farm", name);
+    }
+    shard.beat("c");
+    shard.beat("a");
+    shard.commit().await;
+    shard.presence.mark_offline(shard.now, &Scope::All, "a").unwrap();
+    shard.presence.remove(&Scope::All, "d").unwrap();
+    shard.register("d", "farm", "100%");
+    shard.beat("d");
+    shard.commit().await;
+
+    let prefix =
+        |text: &str| DeviceFilter { prefix: Some(text.to_owned()), ..DeviceFilter::default() };
+    let cases = [
+        (DeviceFilter::default(), "a b_1 bx1"),
+        (DeviceFilter { after: Some("bx1".into()), ..DeviceFilter::default() }, "c d"),
+        (DeviceFilter { state: Some(State::Online), ..DeviceFilter::default() }, "c d"),
+        (prefix("pump"), "bx1 c"),
+        (prefix("b_"), "b_1"),
+        (prefix("%"), ""),
+    ];
+    for (filter, expected) in cases {
+        assert_eq!(shard.ids(&Scope::All, filter).await, expected);
+    }
+    assert_eq!(shard.store.counts(&Scope::All).await.unwrap(), shard.presence.counts());
+    let key = shard.presence.device("a").unwrap().key;
+    let history = shard.store.history(key, i64::MAX, 9).await.unwrap();
+    assert_eq!(
+        history.iter().map(|it| it.transition.to).collect::<Vec<_>>(),
+        [State::Offline, State::Online]
+    );
+    assert_eq!(shard.store.history(key, history[0].id, 9).await.unwrap(), history[1..]);
+}
+
+async fn a_scope_hides_other_tenants(shard: &mut Shard<'_>) {
+    for (id, tenant) in [("a", "ours"), ("b", "ours")] {
+        shard.register(id, tenant, "");
+    }
+    shard.commit().await;
+    shard.register("b", "theirs", "");
+    shard.beat("a");
+    shard.beat("b");
+    shard.commit().await;
+
+    let ours = Scope::Tenant("ours".into());
+    let theirs = DeviceFilter { tenant: Some("theirs".into()), ..DeviceFilter::default() };
+    assert_eq!(shard.ids(&ours, DeviceFilter::default()).await, "a");
+    assert_eq!(shard.ids(&ours, theirs).await, "");
+    assert_eq!(shard.store.devices_by_id(&ours, vec!["b".into()]).await.unwrap(), []);
+    assert_eq!(shard.store.counts(&ours).await.unwrap().total(), 1);
+    assert_eq!(shard.store.feed(&ours, 0, 9).await.unwrap().len(), 1);
+}
+
+async fn a_record_is_stored_once_in_any_order(shard: &mut Shard<'_>) {
+    let key = DeviceKey(1);
+    let sent: [(u64, &[u32]); 5] = [
+        (7, &[5, 9, 5]),
+        (7, &[1, 2, 3, 8]),
+        (u64::MAX, &[5]),
+        (7, &[4, 3, 5, 6, 7]),
+        (7, &[1, 4, 9, 0]),
+    ];
+    for (boot, seqs) in sent {
+        let mut batch = shard.batch();
+        batch.readings.extend(seqs.iter().map(|seq| {
+            let (tenant, values) = ("t".into(), seq.to_string());
+            let reading =
+                Reading { key, tenant, at: Timestamp((seq / 4).into()), uncertain: false, values };
+            (Some(Origin { gateway: key, boot: BootId(boot), seq: *seq }), reading)
+        }));
+        shard.store.commit(batch.into()).await.unwrap();
+    }
+
+    let (mut period, mut before, mut stored) = (Period::ALWAYS, i64::MAX, Vec::new());
+    while let page @ [.., last] = &*shard.store.readings(key, period, before, 2).await.unwrap() {
+        (period.to, before) = (last.at, last.id);
+        stored.extend(page.iter().map(|reading| reading.values.clone()));
+    }
+    stored.sort();
+    assert_eq!(stored.concat(), "01234556789");
+}
+
+#[test]
+fn a_second_process_is_refused() {
+    let directory = tempfile::tempdir().unwrap();
+    let first = SqliteStore::open(directory.path()).unwrap();
+    assert!(matches!(SqliteStore::open(directory.path()), Err(StoreError::InUse(_))));
+    drop(first);
+    SqliteStore::open(directory.path()).unwrap();
+}
+
+#[test]
+fn a_newer_schema_is_refused_untouched() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("stillup.db");
+    rusqlite::Connection::open(&path).unwrap().pragma_update(None, "user_version", 999).unwrap();
+    let before = std::fs::read(&path).unwrap();
+    assert!(matches!(
+        SqliteStore::open(directory.path()),
+        Err(StoreError::Newer { found: 999, .. })
+    ));
+    assert_eq!(std::fs::read(&path).unwrap(), before);
+}
