@@ -1,1 +1,11 @@
+//! The gateway agent: drives `gateway` with real sensors, a real link and a real clock.
 
+pub mod config;
+mod driver;
+mod machine;
+pub mod sensors;
+mod signal;
+mod uplink;
+
+pub use config::Config;
+pub use driver::{Control, Status, run};

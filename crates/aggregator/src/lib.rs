@@ -1,1 +1,152 @@
+//! Drives `presence`: intake → shard → store → feed → announcements.
 
+mod announcer;
+mod clock;
+mod feed;
+mod handle;
+mod health;
+mod intake;
+mod metrics;
+mod pipeline;
+mod shard;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use stillup_mqtt::Broker;
+use stillup_presence::{MissingProfile, Presence, Profile, Scope, Settings};
+use stillup_protocol::Topics;
+use stillup_store::{DeviceFilter, Resume, Store, StoreError};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use crate::clock::Clock;
+pub use crate::feed::Feed;
+pub use crate::handle::{CommandError, Handle};
+pub use crate::health::Readiness;
+pub use crate::metrics::{Metrics, Reject};
+pub use crate::shard::{Outgoing, Shard, Work};
+
+/// Batches of messages, and commands, that may wait for the shard.
+const INPUT_QUEUE: usize = 1024;
+const LOOKUP_QUEUE: usize = 1024;
+/// Commits whose acknowledgements, or configs, may wait for the broker.
+const OUTGOING_QUEUE: usize = 256;
+const RESTORE_PAGE: usize = 10_000;
+
+#[derive(Debug, Clone)]
+pub struct Options {
+    pub broker: Broker,
+    pub topics: Topics,
+    /// By default one made from the store's id, so that two aggregators never displace each other.
+    pub client_id: Option<String>,
+    pub presence: Settings,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Profile(#[from] MissingProfile),
+    #[error("cannot start the intake: {0}")]
+    Intake(#[from] std::io::Error),
+}
+
+/// A running aggregator.
+pub struct Aggregator {
+    handle: Handle,
+    stop: CancellationToken,
+    pipeline: JoinHandle<Result<(), StoreError>>,
+    announcer: JoinHandle<()>,
+}
+
+/// What the parts of one aggregator share.
+pub(crate) struct Shared {
+    store: Arc<dyn Store>,
+    broker: Broker,
+    topics: Topics,
+    client_id: String,
+    profiles: BTreeMap<String, Profile>,
+    clock: Clock,
+    health: health::Health,
+    metrics: Arc<Metrics>,
+    /// Changes whenever the feed has grown.
+    feed_grew: watch::Sender<()>,
+}
+
+impl Aggregator {
+    /// Resumes from the store. It does not wait for the broker.
+    pub async fn start(store: Arc<dyn Store>, options: Options) -> Result<Self, StartError> {
+        let Options { broker, topics, client_id, presence } = options;
+        let (clock, resume, scan_interval) =
+            (Clock::new(), store.resume().await?, presence.scan_interval);
+        let presence = restore(&*store, presence, &resume, &clock).await?;
+        let shared = Arc::new(Shared {
+            client_id: client_id.unwrap_or_else(|| format!("stillup-{}", resume.store_id)),
+            profiles: presence.settings().profiles.clone(),
+            store,
+            broker,
+            topics,
+            clock,
+            health: health::Health::default(),
+            metrics: Arc::default(),
+            feed_grew: watch::Sender::new(()),
+        });
+        let shard =
+            Shard::new(presence, shared.topics.clone(), shared.metrics.clone(), resume.last_batch);
+
+        let stop = CancellationToken::new();
+        let (inputs, input_queue) = mpsc::channel(INPUT_QUEUE);
+        let (lookups, lookup_queue) = mpsc::channel(LOOKUP_QUEUE);
+        let (acks, ack_queue) = mpsc::channel(OUTGOING_QUEUE);
+        let (configs, config_queue) = mpsc::channel(OUTGOING_QUEUE);
+        let intake = intake::Intake::new(shared.clone(), scan_interval, inputs.clone(), ack_queue);
+        intake.spawn(stop.clone())?;
+        let writer = pipeline::Writer { shared: shared.clone(), acks, configs, stop: stop.clone() };
+        Ok(Self {
+            pipeline: tokio::spawn(pipeline::run(shard, input_queue, lookup_queue, writer)),
+            announcer: tokio::spawn(announcer::run(shared.clone(), config_queue)),
+            handle: Handle { shared, inputs, lookups },
+            stop,
+        })
+    }
+
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Runs until `shutdown` completes, then commits and announces what has been heard.
+    pub async fn run_until(mut self, shutdown: impl Future<Output = ()>) -> Result<(), StoreError> {
+        let ended = tokio::select! {
+            ended = &mut self.pipeline => ended,
+            () = shutdown => {
+                self.stop.cancel();
+                self.pipeline.await
+            }
+        };
+        self.stop.cancel();
+        if tokio::time::timeout(announcer::DRAIN, &mut self.announcer).await.is_err() {
+            self.announcer.abort();
+        }
+        ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    }
+}
+
+async fn restore(
+    store: &dyn Store,
+    settings: Settings,
+    resume: &Resume,
+    clock: &Clock,
+) -> Result<Presence, StartError> {
+    let mut presence = Presence::new(settings, clock.now(), resume.checkpoint);
+    let mut filter = DeviceFilter { limit: RESTORE_PAGE, ..DeviceFilter::default() };
+    loop {
+        let page = store.devices(&Scope::All, filter.clone()).await?;
+        let Some(last) = page.last() else { return Ok(presence) };
+        filter.after = Some(last.id.to_string());
+        let now = clock.now();
+        page.into_iter().try_for_each(|facts| presence.restore(now, facts))?;
+    }
+}

@@ -1,1 +1,58 @@
-fn main() {}
+mod check;
+mod config;
+mod demo;
+mod serve;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+use stillup_shell::LevelFilter;
+
+use crate::config::Config;
+
+/// Tells which field devices are alive, since when, and why not.
+#[derive(Parser)]
+#[command(name = "stillup", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Watch a small simulated farm fail and recover
+    Demo {
+        /// Where the API listens. By default 127.0.0.1:8080, or a free port if that is taken
+        #[arg(long, value_name = "ADDR")]
+        http: Option<SocketAddr>,
+    },
+    /// Run the aggregator
+    Serve(ConfigFile),
+    /// Validate a configuration, and print each profile's detection time
+    Check(ConfigFile),
+}
+
+#[derive(Args)]
+struct ConfigFile {
+    /// Without one: an embedded broker and SQLite, on loopback
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+fn main() -> ExitCode {
+    match Cli::parse().command {
+        Command::Demo { http } => {
+            stillup_shell::run_logging(LevelFilter::ERROR, || block_on(demo::run(http)))
+        }
+        Command::Serve(file) => {
+            stillup_shell::run(|| block_on(serve::run(Config::load(file.config)?)))
+        }
+        Command::Check(file) => stillup_shell::run(|| check::run(&Config::load(file.config)?)),
+    }
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    tokio::runtime::Runtime::new()?.block_on(command)
+}

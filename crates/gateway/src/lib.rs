@@ -1,1 +1,18 @@
+//! What a gateway decides: when to poll, connect, beat, spool and replay. It has no sockets and no
+//! clock: a driver tells it what happened, and carries out the [`Action`]s that it returns.
 
+mod dating;
+mod evidence;
+mod gateway;
+mod link;
+mod outbox;
+mod polls;
+mod spool;
+mod timing;
+
+pub use evidence::Outcome;
+pub use gateway::{Action, Gateway, Overview, Settings, Uplink};
+pub use outbox::MAX_READING_BYTES;
+pub use polls::Polls;
+pub use spool::{DEFAULT_SPOOL_BYTES, MIN_SPOOL_BYTES, Spool, SpoolSummary};
+pub use timing::default_commit_interval;

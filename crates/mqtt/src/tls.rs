@@ -18,6 +18,12 @@ pub struct Tls {
     roots: Arc<RootCertStore>,
 }
 
+impl PartialEq for Tls {
+    fn eq(&self, other: &Self) -> bool {
+        self.roots.roots == other.roots.roots
+    }
+}
+
 /// The system clock, but no earlier than a time known to have passed.
 #[derive(Debug)]
 struct AtLeast(Duration);

@@ -17,7 +17,7 @@ pub struct BrokerUrl {
 }
 
 /// Where a broker is, and how to get in.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Broker {
     pub url: BrokerUrl,
     pub(crate) tls: Option<Tls>,
@@ -33,6 +33,11 @@ impl Broker {
         Ok(Self { url, tls })
     }
 
+    /// For a URL that is known not to ask for TLS.
+    pub fn plain(url: BrokerUrl) -> Self {
+        Self { url, tls: None }
+    }
+
     /// Replaces the parts of the URL's login that are given.
     pub fn with_login(mut self, username: Option<&str>, password: Option<&str>) -> Self {
         if username.is_some() || password.is_some() {
@@ -40,6 +45,11 @@ impl Broker {
             login.0 = username.unwrap_or(&login.0).to_owned();
             login.1 = password.unwrap_or(&login.1).to_owned();
         }
+        self
+    }
+
+    pub fn with_login_of(mut self, url: &BrokerUrl) -> Self {
+        self.url.login.clone_from(&url.login);
         self
     }
 
@@ -51,7 +61,7 @@ impl Broker {
 impl From<std::net::SocketAddr> for Broker {
     fn from(address: std::net::SocketAddr) -> Self {
         let (host, port) = (address.ip().to_string(), address.port());
-        Self { url: BrokerUrl { host, port, tls: false, login: None }, tls: None }
+        Self::plain(BrokerUrl { host, port, tls: false, login: None })
     }
 }
 

@@ -60,8 +60,7 @@ impl Presence {
         }
         for sensor in known {
             if self.fleet[sensor].witness == Witness::Unlisted {
-                self.fleet[sensor].witness = Witness::Unsure;
-                self.set_fault(sensor, Some(&Fault::new(FaultCause::Removed, "")));
+                self.take_absence(now, gateway, sensor, report);
             }
         }
         if !sign_first {
@@ -80,7 +79,7 @@ impl Presence {
     ) -> Result<Handle, Ignored> {
         let (gateway_id, sensors) = (&self.fleet[gateway].facts.id, self.fleet.sensors(gateway));
         if let Some(&sensor) = sensors.get(place)
-            && self.fleet[sensor].facts.id.get(gateway_id.len() + 1..) == Some(name)
+            && self.name_under(gateway, sensor) == Some(name)
         {
             return Ok(sensor);
         }
@@ -159,17 +158,37 @@ impl Presence {
                 return self.sign(now, sensor, seen.age);
             }
         }
-        let (is_live, first_doubt) = (status.state.is_live(), status.watched_at == Moment(0));
-        if is_live && first_doubt && device.witness == Witness::Unsure {
-            // The gateway has restarted, and may have missed an answer. It gets a whole timeout
-            // to watch, once per silence, so that one that keeps restarting hides no death.
-            let rest = status.timeout - seen.age;
-            device.facts.status.watched_at = self.clock.stamp(now.moment) + rest;
-            self.touch(sensor, Unsaved::Status);
-        }
-        if is_live && seen.age > self.late_after(sensor) {
+        if status.state.is_live() && seen.age > self.late_after(sensor) {
             self.set_late(sensor, true);
         }
+        if self.fleet[sensor].witness == Witness::Unsure {
+            self.allow_watch(now, sensor, seen.age);
+        }
+    }
+
+    /// The gateway has restarted, and may have missed an answer. It gets a whole timeout to watch,
+    /// once per silence, so that one that keeps restarting hides no death.
+    fn allow_watch(&mut self, now: Stamp, sensor: Handle, watched: Span) {
+        let status = &mut self.fleet[sensor].facts.status;
+        if status.state.is_live() && status.watched_at == Moment::default() {
+            status.watched_at = self.clock.stamp(now.moment) + status.timeout - watched;
+            self.touch(sensor, Unsaved::Status);
+        }
+    }
+
+    fn take_absence(&mut self, now: Stamp, gateway: Handle, sensor: Handle, report: &Report) {
+        self.fleet[sensor].witness = Witness::Unsure;
+        let name = self.name_under(gateway, sensor).unwrap_or_default();
+        if report.discovers.iter().any(|prefix| name.starts_with(&**prefix)) {
+            self.set_late(sensor, self.fleet[sensor].facts.status.state.is_live());
+            self.allow_watch(now, sensor, Span::ZERO);
+        } else {
+            self.set_fault(sensor, Some(&Fault::new(FaultCause::Removed, "")));
+        }
+    }
+
+    fn name_under(&self, gateway: Handle, sensor: Handle) -> Option<&str> {
+        self.fleet[sensor].facts.id.get(self.fleet[gateway].facts.id.len() + 1..)
     }
 
     fn set_fault(&mut self, handle: Handle, fault: Option<&Fault>) {

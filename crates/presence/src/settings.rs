@@ -86,7 +86,7 @@ impl Profile {
     }
 
     /// The key at fault, and why.
-    fn refusal(&self, scan_interval: Span) -> Option<(&'static str, String)> {
+    pub(crate) fn refusal(&self, scan_interval: Span) -> Option<(&'static str, String)> {
         Some(if !(self.k > 1.1 && self.k <= 1000.0) {
             let why = "it must be above 1.1, because heartbeats come up to 1.1 periods apart, and \
                        at most 1000; 3 suits most fleets";
@@ -131,10 +131,7 @@ impl Settings {
             }
         }
         let mut warnings = Vec::new();
-        // The default goes first: a scan_interval that is too long for all is named there.
-        let mut profiles: Vec<_> = self.profiles.iter().collect();
-        profiles.sort_by_key(|(name, _)| *name != DEFAULT);
-        for (name, profile) in profiles {
+        for (name, profile) in &self.profiles {
             if let Some((key, why)) = profile.refusal(self.scan_interval) {
                 return Err(finding(&["profile", name, key], why));
             }
@@ -153,6 +150,6 @@ impl Settings {
     }
 }
 
-fn finding(key: &[&str], why: impl ToString) -> Finding {
+pub(crate) fn finding(key: &[&str], why: impl ToString) -> Finding {
     Finding { key: key.iter().map(|part| (*part).to_owned()).collect(), why: why.to_string() }
 }

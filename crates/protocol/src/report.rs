@@ -22,9 +22,12 @@ pub struct Report {
     /// Server time, in milliseconds since 1970, at which `up` was 0, once the gateway knows it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub epoch: Option<i64>,
-    /// Every configured sensor. One that is missing has been removed.
+    /// Every configured sensor. One that is missing has been removed, unless `discovers` it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sensors: Vec<SensorEvidence>,
+    /// Sensors whose names start with one of these are listed only once they have spoken.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub discovers: Vec<Arc<str>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub records: Vec<Record>,
     /// Records waiting in the spool.

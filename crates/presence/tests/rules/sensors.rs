@@ -169,6 +169,19 @@ fn a_sensor_removed_from_the_configuration_does_not_stay_online() {
 }
 
 #[test]
+fn a_discovered_sensor_that_has_not_spoken_since_a_reboot_is_not_called_removed() {
+    let mut field = Field::new(Span::secs(30));
+    field.sensors.remove(0);
+    for _ in 0..5 {
+        let report = Report { discovers: vec!["a".into()], ..field.report() };
+        field.rig.send("g", Message::Report(&report)).unwrap();
+        field.rig.wait(30.0);
+    }
+    field.rig.expect(&["120 g.a OFFLINE/TIMEOUT"]);
+    assert_eq!(field.rig.device("g.a").fault, None);
+}
+
+#[test]
 fn sensors_follow_their_gateways_tenant_and_region_and_its_removal() {
     let mut field = Field::new(Span::secs(30));
     let text = |text: &str| Some(Some(text.to_owned()));

@@ -71,12 +71,13 @@ impl Source {
 
     /// An error about the value at `key`, such as `["sensor", "2", "unit"]`. It names the line of
     /// the longest part of the key that the file has.
-    pub fn invalid(&self, key: &[&str], why: impl Display) -> ConfigError {
+    pub fn invalid(&self, key: &[impl AsRef<str>], why: impl Display) -> ConfigError {
+        let key: Vec<&str> = key.iter().map(AsRef::as_ref).collect();
         let mut offset = None;
         if let Ok(root) = DeTable::parse(&self.text) {
             let root = DeValue::Table(root.into_inner());
             let mut value = &root;
-            for part in key {
+            for part in &key {
                 let next = match (value, part.parse::<usize>()) {
                     (DeValue::Array(_), Ok(index)) => value.get(index),
                     _ => value.get(*part),

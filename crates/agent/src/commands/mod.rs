@@ -1,0 +1,71 @@
+pub mod check;
+pub mod read;
+pub mod run;
+pub mod scan;
+pub mod set_address;
+mod socket;
+pub mod status;
+mod systemd;
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::Value;
+use stillup_agent::config::{Bus, BusUrl, Models, Parity, ValueSpecs};
+use stillup_protocol::{Span, Values};
+use stillup_shell::ConfigError;
+
+/// How to reach a bus without a configuration file.
+#[derive(Args)]
+pub struct Line {
+    /// rtu:///dev/ttyUSB0, tcp://host:502 or rtu-over-tcp://host:port
+    url: BusUrl,
+    /// none, even or odd
+    #[arg(long, default_value = "none")]
+    parity: Parity,
+    #[arg(long, default_value_t = 1)]
+    stop_bits: u8,
+    /// How long to wait for each answer
+    #[arg(long, default_value = "150ms")]
+    timeout: Span,
+    #[command(flatten)]
+    models: ModelsDir,
+}
+
+#[derive(Args)]
+pub struct ModelsDir {
+    /// Where your own MODEL.toml files are
+    #[arg(long, value_name = "DIR", default_value = "/etc/stillup/models")]
+    models_dir: PathBuf,
+}
+
+impl Line {
+    fn bus(&self, baud: u32) -> Result<Bus, ConfigError> {
+        let Self { url, parity, stop_bits, timeout, .. } = self;
+        let bus = Bus {
+            url: url.clone(),
+            baud,
+            parity: *parity,
+            stop_bits: *stop_bits,
+            timeout: *timeout,
+        };
+        bus.check()
+            .map_err(|(key, why)| ConfigError(format!("--{}: {why}", key.replace('_', "-"))))?;
+        Ok(bus)
+    }
+}
+
+impl ModelsDir {
+    pub fn load(&self) -> Result<Models, ConfigError> {
+        Models::load(&self.models_dir)
+    }
+}
+
+/// "moisture 65.8 %, temperature -10.1 °C"
+fn describe(values: &Values, specs: Option<&ValueSpecs>) -> String {
+    let describe = |(name, value): (&str, &Value)| {
+        let unit = specs.and_then(|specs| specs.get(name)?.unit.as_deref()).unwrap_or_default();
+        format!("{name} {value} {unit}").trim_end().to_owned()
+    };
+    values.iter().map(describe).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,62 @@
+use std::path::Path;
+
+use stillup_agent::{Config, Control};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+
+use super::{socket, systemd};
+
+const CONTROL_QUEUE: usize = 8;
+
+pub async fn run(path: &Path) -> anyhow::Result<()> {
+    let mut hangups = signal(SignalKind::hangup())?;
+    let mut terminations = signal(SignalKind::terminate())?;
+    let mut interrupts = signal(SignalKind::interrupt())?;
+    let config = Config::read(path)?;
+    let listener = socket::listen(&config)?;
+    config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    tracing::info!("gateway {} is starting, with {} sensors", config.id, config.sensors.len());
+
+    let (controls, control_queue) = mpsc::channel(CONTROL_QUEUE);
+    let running = fixed_part(&config);
+    tokio::spawn(socket::serve(listener, controls.clone()));
+    tokio::spawn(systemd::keep_informed(controls.clone()));
+    let follow_signals = async {
+        loop {
+            let control = tokio::select! {
+                _ = hangups.recv() => reload(path, &running),
+                _ = terminations.recv() => Some(Control::Stop),
+                _ = interrupts.recv() => Some(Control::Stop),
+            };
+            if let Some(control) = control {
+                if matches!(control, Control::Stop) {
+                    systemd::notify("STOPPING=1");
+                }
+                let _ = controls.send(control).await;
+            }
+        }
+    };
+    tokio::select! {
+        () = stillup_agent::run(config, control_queue) => tracing::info!("stopped"),
+        () = follow_signals => {}
+    }
+    Ok(())
+}
+
+fn reload(path: &Path, running: &Config) -> Option<Control> {
+    let config = Config::read(path)
+        .inspect_err(|error| tracing::error!("keeping the old sensors: {error}"))
+        .ok()?;
+    tracing::info!("reloaded {} sensors", config.sensors.len());
+    if fixed_part(&config) != *running {
+        tracing::warn!(
+            "only buses and sensors are reloaded; restart the agent for the other changes"
+        );
+    }
+    Some(Control::Reload(config.into()))
+}
+
+/// The configuration without the parts that a reload takes over.
+fn fixed_part(config: &Config) -> Config {
+    Config { buses: [].into(), sensors: Vec::new(), warnings: Vec::new(), ..config.clone() }
+}

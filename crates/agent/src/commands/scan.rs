@@ -1,0 +1,149 @@
+//! Sweeps a bus for Modbus devices, and prints a configuration for them.
+
+use std::fmt::Write;
+use std::ops::RangeInclusive;
+
+use anyhow::{bail, ensure};
+use clap::Args;
+use stillup_agent::config::{BusUrl, Models, Table};
+use stillup_agent::sensors::modbus::{self, Client, Request};
+use stillup_gateway::Outcome;
+use stillup_protocol::FaultCause;
+use stillup_shell::{Progress, print};
+
+use super::{Line, describe};
+
+#[derive(Args)]
+pub struct Options {
+    #[command(flatten)]
+    line: Line,
+    /// The baud rates to try on a serial port
+    #[arg(long, value_delimiter = ',', default_value = "9600,4800,19200")]
+    baud: Vec<u32>,
+    /// The unit addresses to try
+    #[arg(long, value_name = "FIRST-LAST", default_value = "1-247", value_parser = units)]
+    units: RangeInclusive<u8>,
+    /// What to ask for. Most devices answer anything, if only with an exception
+    #[arg(long, default_value = "holding")]
+    table: Table,
+    #[arg(long, default_value_t = 0)]
+    register: u16,
+}
+
+struct Found {
+    baud: u32,
+    unit: u8,
+    /// The models whose values all look right, each with its reading.
+    fits: Vec<(String, String)>,
+}
+
+fn units(text: &str) -> Result<RangeInclusive<u8>, &'static str> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    match (first.trim().parse(), last.trim().parse()) {
+        (Ok(first @ 1..), Ok(last)) if first <= last => Ok(first..=last),
+        _ => Err("write it as 1-32, within 1 and 255"),
+    }
+}
+
+pub async fn run(mut options: Options) -> anyhow::Result<()> {
+    let models = options.line.models.load()?;
+    if !matches!(options.line.url, BusUrl::Rtu(_)) {
+        options.baud.truncate(1);
+    }
+    let buses: Vec<_> =
+        options.baud.iter().map(|baud| options.line.bus(*baud)).collect::<Result<_, _>>()?;
+    let progress = Progress::new((buses.len() * options.units.len()) as u64);
+    let request = Request::Read { table: options.table, first: options.register, count: 1 };
+    let mut found: Vec<Found> = Vec::new();
+    for bus in buses {
+        let (baud, mut client) = (bus.baud, Client::new(bus));
+        let on_line = if matches!(options.line.url, BusUrl::Rtu(_)) {
+            format!(" at {baud} baud")
+        } else {
+            String::new()
+        };
+        for unit in options.units.clone() {
+            progress.advance(1, format!("unit {unit}{on_line}, {} found", found.len()));
+            // One that answers at every rate is behind something that ignores the rate.
+            if found.iter().any(|it| it.unit == unit) {
+                continue;
+            }
+            match client.call(unit, request).await {
+                Err(fault) if !client.is_open() && fault.cause == FaultCause::BusGone => {
+                    bail!("{}", fault.detail)
+                }
+                Err(fault) if fault.cause == FaultCause::BadCrc => {
+                    progress.say(format!("unit {unit}{on_line}: {fault}"))
+                }
+                Err(fault) if !fault.proves_life() => {}
+                _ => {
+                    progress.say(format!("unit {unit} answers{on_line}"));
+                    found.push(Found {
+                        baud,
+                        unit,
+                        fits: fitting(&mut client, unit, &models).await,
+                    });
+                }
+            }
+        }
+    }
+    drop(progress);
+    ensure!(
+        !found.is_empty(),
+        "nothing answered; check the power and try A and B swapped, or another --baud, --parity, \
+         --timeout or --table"
+    );
+    print(configuration(&options, &found)?.trim_end())
+}
+
+async fn fitting(client: &mut Client, unit: u8, models: &Models) -> Vec<(String, String)> {
+    let mut fits = Vec::new();
+    for (name, model) in models.iter() {
+        if let Ok(Outcome { values, fault: None, .. }) = modbus::read(client, unit, &model.values).await
+            // Many devices read as 0 wherever they have no register.
+            && values.iter().any(|(_, value)| value.as_f64() != Some(0.0))
+        {
+            fits.push((name.to_owned(), describe(&values, Some(&model.values))));
+        }
+    }
+    fits
+}
+
+fn configuration(options: &Options, found: &[Found]) -> Result<String, std::fmt::Error> {
+    let Line { url, parity, stop_bits, .. } = &options.line;
+    let sharing = |baud: u32| found.iter().filter(|it| it.baud == baud).count();
+    let baud =
+        found.iter().rev().map(|it| it.baud).max_by_key(|baud| sharing(*baud)).unwrap_or_default();
+    let mut text = format!("[bus.rs485]\nurl = {}\n", serde_json::Value::from(url.to_string()));
+    if matches!(url, BusUrl::Rtu(_)) {
+        writeln!(text, "baud = {baud}\nparity = \"{parity}\"\nstop_bits = {stop_bits}")?;
+    }
+    for Found { baud: its_baud, unit, fits } in found {
+        if *its_baud != baud {
+            writeln!(
+                text,
+                "\n# Unit {unit} runs at {its_baud} baud. Set it to {baud}, or give it another port."
+            )?;
+            continue;
+        }
+        writeln!(text, "\n[[sensor]]\nname = \"unit-{unit}\"\nbus = \"rs485\"\nunit = {unit}")?;
+        if fits.is_empty() {
+            let (table, register) = (options.table, options.register);
+            writeln!(text, "# No known model fits. Describe its values from its manual:")?;
+            writeln!(text, "values.raw = {{ table = \"{table}\", register = {register} }}")?;
+        } else {
+            writeln!(
+                text,
+                "# A guess from plausible values. Keep the model that is on its label."
+            )?;
+        }
+        for (index, (model, reading)) in fits.iter().enumerate() {
+            writeln!(
+                text,
+                "{}model = \"{model}\"  # {reading}",
+                if index == 0 { "" } else { "# " }
+            )?;
+        }
+    }
+    Ok(text)
+}

@@ -1,0 +1,216 @@
+//! Models, which say where a kind of sensor keeps its values and what they mean.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use stillup_protocol::words;
+use stillup_shell::{ConfigError, Source, suggest};
+
+macro_rules! built_in {
+    ($($name:literal),+) => { [$(($name, include_str!(concat!("../../models/", $name, ".toml")))),+] };
+}
+
+/// Those that read more values come first, so that `scan` prefers them where several fit.
+const BUILT_IN: [(&str, &str); 8] = built_in!(
+    "renke-soil",
+    "renke-soil-npk",
+    "jxct-soil",
+    "sensecap-one",
+    "renke-weather",
+    "seeed-soil",
+    "dfrobot-sen0601",
+    "xy-md02"
+);
+
+#[derive(Debug, Clone)]
+pub struct Models(Vec<(String, Model)>);
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Model {
+    #[serde(default)]
+    pub description: String,
+    /// What it has from the factory.
+    pub baud: Option<u32>,
+    /// The holding register that stores its unit address.
+    pub address_register: Option<u16>,
+    /// For values that name none.
+    table: Option<Table>,
+    pub values: ValueSpecs,
+}
+
+pub type ValueSpecs = BTreeMap<Arc<str>, ValueSpec>;
+
+/// One value of a reading: where it is, and `raw × scale + offset` within `min` and `max`.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ValueSpec {
+    pub register: Option<u16>,
+    pub table: Option<Table>,
+    #[serde(rename = "type")]
+    pub kind: Option<ValueType>,
+    pub order: Option<WordOrder>,
+    pub bit: Option<u8>,
+    pub pointer: Option<String>,
+    pub channel: Option<String>,
+    pub scale: Option<f64>,
+    pub offset: Option<f64>,
+    pub unit: Option<String>,
+    pub min: Option<f64>,
+    pub max: Option<f64>,
+}
+
+words! {
+    pub enum Table {
+        Coil = "coil",
+        Discrete = "discrete",
+        Holding = "holding",
+        Input = "input",
+    }
+}
+
+words! {
+    pub enum ValueType {
+        U16 = "u16",
+        I16 = "i16",
+        U32 = "u32",
+        I32 = "i32",
+        F16 = "f16",
+        F32 = "f32",
+    }
+}
+
+words! {
+    /// The order of bytes on the wire, where `a` is the most significant.
+    pub enum WordOrder {
+        Abcd = "abcd",
+        Cdab = "cdab",
+        Badc = "badc",
+        Dcba = "dcba",
+    }
+}
+
+impl Models {
+    /// The built-in models, and then `NAME.toml` files in `directory`, which replace or add.
+    pub fn load(directory: &Path) -> Result<Self, ConfigError> {
+        let mut sources: Vec<_> = BUILT_IN
+            .iter()
+            .map(|(name, text)| ((*name).to_owned(), Source::new(name, text)))
+            .collect();
+        let entries = match std::fs::read_dir(directory) {
+            Ok(entries) => Some(entries),
+            Err(_) if !directory.is_dir() => None,
+            Err(error) => {
+                return Err(ConfigError(format!("cannot read {}: {error}", directory.display())));
+            }
+        };
+        let mut paths: Vec<_> =
+            entries.into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        paths.sort();
+        for path in paths.iter().rev() {
+            let name = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".toml"));
+            if let Some(name) = name.filter(|name| !name.starts_with('.')) {
+                sources.retain(|(known, _)| known != name);
+                sources.insert(0, (name.to_owned(), Source::read(path)?));
+            }
+        }
+        let models = sources.into_iter().map(|(name, source)| Ok((name, Model::parse(&source)?)));
+        models.collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn get(&self, name: &str) -> Result<&Model, String> {
+        let found = self.iter().find(|(known, _)| *known == name).map(|(_, model)| model);
+        found.ok_or_else(|| {
+            format!("unknown model `{name}`; {}", suggest(name, self.iter().map(|it| it.0)))
+        })
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Model)> {
+        self.0.iter().map(|(name, model)| (name.as_str(), model))
+    }
+}
+
+impl Model {
+    fn parse(source: &Source) -> Result<Self, ConfigError> {
+        let mut model: Self = source.parse()?;
+        for (name, spec) in &mut model.values {
+            spec.table = spec.table.or(model.table);
+            spec.check("register").map_err(|why| source.invalid(&["values", name], why))?;
+        }
+        Ok(model)
+    }
+}
+
+impl ValueSpec {
+    pub fn table(&self) -> Table {
+        self.table.unwrap_or(Table::Holding)
+    }
+
+    /// In registers, or bits.
+    pub fn width(&self) -> u16 {
+        if matches!(self.kind, Some(ValueType::U32 | ValueType::I32 | ValueType::F32)) {
+            2
+        } else {
+            1
+        }
+    }
+
+    /// These keys, with the model's where they are not given.
+    pub(super) fn over(self, model: &Self) -> Self {
+        Self {
+            register: self.register.or(model.register),
+            table: self.table.or(model.table),
+            kind: self.kind.or(model.kind),
+            order: self.order.or(model.order),
+            bit: self.bit.or(model.bit),
+            scale: self.scale.or(model.scale),
+            offset: self.offset.or(model.offset),
+            unit: self.unit.or_else(|| model.unit.clone()),
+            min: self.min.or(model.min),
+            max: self.max.or(model.max),
+            ..self
+        }
+    }
+
+    /// `locator` is the key by which this kind of sensor finds a value.
+    pub(super) fn check(&self, locator: &str) -> Result<(), String> {
+        let given = [
+            ("register", "register", self.register.is_some()),
+            ("table", "register", self.table.is_some()),
+            ("type", "register", self.kind.is_some()),
+            ("order", "register", self.order.is_some()),
+            ("bit", "register", self.bit.is_some()),
+            ("pointer", "pointer", self.pointer.is_some()),
+            ("channel", "channel", self.channel.is_some()),
+        ];
+        if let Some((key, ..)) = given.iter().find(|(_, with, given)| *given && *with != locator) {
+            return Err(format!("`{key}` does not apply to this kind of sensor; remove it"));
+        }
+        let is_bit = matches!(self.table(), Table::Coil | Table::Discrete);
+        let numbers = [self.scale, self.offset, self.min, self.max];
+        let why = if locator == "register" && self.register.is_none() {
+            "it needs `register`, counted from 0: a manual's 40001 is holding register 0"
+        } else if locator == "channel" && self.channel.is_none() {
+            "it needs `channel`, such as \"temp1\" or \"in_temp\""
+        } else if self.register.is_some_and(|first| first.checked_add(self.width() - 1).is_none()) {
+            "it runs past the last register"
+        } else if is_bit && (self.kind.is_some() || self.order.is_some() || self.bit.is_some()) {
+            "a coil or discrete input is one bit; remove `type`, `order` and `bit`"
+        } else if self.bit.is_some_and(|bit| u16::from(bit) >= 16 * self.width()) {
+            "`bit` counts from 0, and lies outside this value"
+        } else if self.pointer.as_ref().is_some_and(|it| !it.is_empty() && !it.starts_with('/')) {
+            "a JSON pointer starts with a slash, as in \"/object/temperature\""
+        } else if numbers.iter().flatten().any(|number| !number.is_finite())
+            || self.scale == Some(0.0)
+        {
+            "`scale`, `offset`, `min` and `max` must be finite, and `scale` not 0"
+        } else if self.min.zip(self.max).is_some_and(|(min, max)| min > max) {
+            "`min` is above `max`"
+        } else {
+            return Ok(());
+        };
+        Err(why.to_owned())
+    }
+}

@@ -1,0 +1,200 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use stillup_protocol::Span;
+use stillup_shell::{ConfigError, suggest};
+
+use super::{Bus, BusUrl, Models, ValueSpecs, check_period, file};
+
+/// In a local topic it matches one level, which then stands in the sensor's name.
+pub const ID_PLACEHOLDER: &str = "{id}";
+/// With these limits a reading of numbers always fits in a record.
+const MAX_VALUES: usize = 64;
+const MAX_VALUE_NAME_BYTES: usize = 48;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Sensor {
+    pub name: Arc<str>,
+    pub period: Span,
+    pub source: Source,
+    pub values: ValueSpecs,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Source {
+    Modbus {
+        bus: String,
+        unit: u8,
+    },
+    Mqtt {
+        bus: String,
+        topic: String,
+    },
+    /// Its `w1_slave` file.
+    Ds18b20(PathBuf),
+    /// The device in `class` whose `name` file holds this.
+    Hwmon {
+        class: PathBuf,
+        name: String,
+    },
+    Iio {
+        class: PathBuf,
+        name: String,
+    },
+    Command {
+        argv: Vec<String>,
+        timeout: Span,
+    },
+}
+
+impl Sensor {
+    /// For a pattern that names the sensors it finds: what their names start with.
+    pub fn discovers(&self) -> Option<&str> {
+        self.name.strip_suffix(ID_PLACEHOLDER)
+    }
+
+    pub fn bus(&self) -> Option<&str> {
+        match &self.source {
+            Source::Modbus { bus, .. } | Source::Mqtt { bus, .. } => Some(bus),
+            _ => None,
+        }
+    }
+}
+
+type Invalid<'a> = &'a dyn Fn(&[&str], String) -> ConfigError;
+
+pub fn build(
+    entry: &file::Sensor,
+    file: &file::File,
+    models: &Models,
+    invalid: Invalid<'_>,
+    warnings: &mut Vec<String>,
+) -> Result<Sensor, ConfigError> {
+    let source = source(entry, file, invalid)?;
+    let (takes, locator): (&[&str], _) = match source {
+        Source::Modbus { .. } => (&["unit", "model"], "register"),
+        Source::Mqtt { .. } => (&["topic"], "pointer"),
+        Source::Command { .. } => (&["timeout"], "pointer"),
+        Source::Hwmon { .. } | Source::Iio { .. } => (&[], "channel"),
+        Source::Ds18b20(_) => (&[], ""),
+    };
+    let given = [
+        ("unit", entry.unit.is_some()),
+        ("model", entry.model.is_some()),
+        ("topic", entry.topic.is_some()),
+        ("timeout", entry.timeout.is_some()),
+    ];
+    if let Some((key, _)) = given.iter().find(|(key, given)| *given && !takes.contains(key)) {
+        return Err(invalid(&[key], "it does not apply to this kind of sensor; remove it".into()));
+    }
+
+    let mut values = ValueSpecs::new();
+    if let Some(name) = &entry.model {
+        let model = models.get(name).map_err(|why| invalid(&["model"], why))?;
+        values = model.values.clone();
+        if let Some(Bus { url: BusUrl::Rtu(_), baud, .. }) =
+            entry.bus.as_ref().map(|bus| &file.bus[bus])
+            && let Some(factory) = model.baud.filter(|factory| factory != baud)
+        {
+            let warning = format!("a new {name} runs at {factory} baud, and its bus at {baud}");
+            warnings.extend((!warnings.contains(&warning)).then_some(warning));
+        }
+    }
+    for (name, spec) in &entry.values {
+        let spec = spec.clone().over(&values.remove(name).unwrap_or_default());
+        spec.check(locator).map_err(|why| invalid(&["values", name], why))?;
+        if matches!(source, Source::Ds18b20(_)) && **name != *"temperature" {
+            return Err(invalid(&["values", name], "a DS18B20 has only `temperature`".into()));
+        }
+        values.insert(name.clone(), spec);
+    }
+    if values.is_empty() && locator == "register" {
+        return Err(invalid(&["model"], "a Modbus sensor needs a `model`, or `values`".into()));
+    } else if values.len() > MAX_VALUES
+        || values.keys().any(|name| name.len() > MAX_VALUE_NAME_BYTES)
+    {
+        let why = format!("at most {MAX_VALUES}, with names of up to {MAX_VALUE_NAME_BYTES} bytes");
+        return Err(invalid(&["values"], why));
+    }
+
+    let period = entry.period.unwrap_or(file.heartbeat.period);
+    check_period(period).map_err(|why| invalid(&["period"], why))?;
+    let sensor = Sensor { name: entry.name.as_str().into(), period, source, values };
+    check_name(&sensor, file).map_err(|why| invalid(&["name"], why))?;
+    Ok(sensor)
+}
+
+fn source(
+    entry: &file::Sensor,
+    file: &file::File,
+    invalid: Invalid<'_>,
+) -> Result<Source, ConfigError> {
+    let needs = |key: &str, why: &str| invalid(&[key], why.to_owned());
+    let on_bus = |bus: &String| match file.bus.get(bus).map(|it| &it.url) {
+        None => {
+            let hint = suggest(bus, file.bus.keys().map(String::as_str));
+            Err(invalid(&["bus"], format!("there is no [bus.{bus}]; {hint}")))
+        }
+        Some(BusUrl::Mqtt(_)) => {
+            let topic = entry.topic.clone().filter(|topic| is_topic_pattern(topic));
+            let why =
+                "it needs a pattern whose wildcards are whole levels, such as \"zigbee2mqtt/{id}\"";
+            if entry.period.is_none() {
+                return Err(needs("period", "say how often this sensor publishes, such as \"1h\""));
+            }
+            Ok(Source::Mqtt { bus: bus.clone(), topic: topic.ok_or_else(|| needs("topic", why))? })
+        }
+        Some(url) => {
+            let unit = entry.unit.filter(|unit| *unit > 0 || matches!(url, BusUrl::Tcp(_)));
+            let unit =
+                unit.ok_or_else(|| needs("unit", "it needs its Modbus address, from 1 up"))?;
+            Ok(Source::Modbus { bus: bus.clone(), unit })
+        }
+    };
+    let command = |argv: &Vec<String>| match argv.is_empty() {
+        true => Err(needs("command", "it must name a program, as in [\"/usr/bin/read-level\"]")),
+        false => Ok(Source::Command {
+            argv: argv.clone(),
+            timeout: entry.timeout.unwrap_or(Span::secs(10)),
+        }),
+    };
+    let under = |path: &str| file.sysfs.join(path);
+    let sources = [
+        entry.bus.as_ref().map(on_bus),
+        entry
+            .ds18b20
+            .as_ref()
+            .map(|id| Ok(Source::Ds18b20(under("bus/w1/devices").join(id).join("w1_slave")))),
+        entry.hwmon.clone().map(|name| Ok(Source::Hwmon { class: under("class/hwmon"), name })),
+        entry.iio.clone().map(|name| Ok(Source::Iio { class: under("bus/iio/devices"), name })),
+        entry.command.as_ref().map(command),
+    ];
+    let mut sources = sources.into_iter().flatten();
+    match (sources.next(), sources.next()) {
+        (Some(source), None) => source,
+        _ => {
+            Err(invalid(&[], "it needs exactly one of bus, ds18b20, hwmon, iio and command".into()))
+        }
+    }
+}
+
+fn is_topic_pattern(topic: &str) -> bool {
+    let levels = topic.strip_suffix("/#").unwrap_or(topic).split('/');
+    let mut plain = levels.filter(|level| !["+", ID_PLACEHOLDER].contains(level));
+    !topic.is_empty()
+        && topic.matches(ID_PLACEHOLDER).count() <= 1
+        && plain.all(|level| !level.contains(['+', '#', '{', '\0']))
+}
+
+fn check_name(sensor: &Sensor, file: &file::File) -> Result<(), String> {
+    let finds_ids =
+        matches!(&sensor.source, Source::Mqtt { topic, .. } if topic.contains(ID_PLACEHOLDER));
+    if finds_ids != sensor.discovers().is_some() {
+        return Err(
+            "it ends in {id} exactly when `topic` has an {id}, as in \"zb-{id}\"".to_owned()
+        );
+    }
+    let id = file.id.sensor(&sensor.name.replace(ID_PLACEHOLDER, "00000000"));
+    id.map(drop)
+        .map_err(|error| format!("{}.{} is its device id, and {error}", file.id, sensor.name))
+}

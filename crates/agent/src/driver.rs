@@ -1,0 +1,238 @@
+//! The agent's main loop: tells the gateway what happens, and does what it decides.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use stillup_gateway::{Action, Gateway, Overview, Settings, Spool};
+use stillup_mqtt::Error;
+use stillup_protocol::{Fault, FaultCause, MAX_SENSORS, Span, Values};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::JoinSet;
+
+use crate::machine::{build_time, clock_id, sleep_until, uptime};
+use crate::sensors::{self, Observation};
+use crate::uplink::{Heard, Uplink};
+use crate::{Config, signal};
+
+const OBSERVATION_QUEUE: usize = 64;
+
+pub enum Control {
+    /// Takes over this configuration's buses and sensors.
+    Reload(Box<Config>),
+    Status(oneshot::Sender<Status>),
+    Stop,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Status {
+    #[serde(flatten)]
+    pub overview: Overview,
+    pub broker: String,
+    pub link_error: Option<String>,
+    /// Each sensor's latest reading.
+    pub values: BTreeMap<Arc<str>, Values>,
+}
+
+struct Agent {
+    config: Config,
+    gateway: Gateway,
+    uplink: Uplink,
+    link_error: Option<String>,
+    /// Each sensor's latest reading, and its fault.
+    latest: BTreeMap<Arc<str>, (Values, Option<Fault>)>,
+    too_many_sensors: bool,
+}
+
+/// Runs until it is told to stop. Dropping the future is a power cut: nothing is saved or said.
+pub async fn run(config: Config, mut controls: mpsc::Receiver<Control>) {
+    let (observations, mut observed) = mpsc::channel(OBSERVATION_QUEUE);
+    let (signal_strength, rssi) = watch::channel(None);
+    let mut signal_task = JoinSet::new();
+    signal_task.spawn(signal::follow(config.signal.clone(), signal_strength));
+    let mut sensor_tasks = sensors::start(&config, &observations);
+    let mut agent = Agent::new(config);
+    let mut stopping = false;
+    loop {
+        agent.gateway.set_rssi(*rssi.borrow());
+        if !agent.act().await {
+            return;
+        }
+        tokio::select! {
+            heard = agent.uplink.next() => agent.hear(heard),
+            Some(observation) = observed.recv() => agent.observe(observation),
+            control = controls.recv(), if !stopping => match control.unwrap_or(Control::Stop) {
+                Control::Status(reply) => drop(reply.send(agent.status())),
+                Control::Reload(new) if (&new.buses, &new.sensors) == (&agent.config.buses, &agent.config.sensors) => {}
+                Control::Reload(new) => {
+                    // The old tasks must have let go of their serial ports first.
+                    sensor_tasks.shutdown().await;
+                    while let Ok(observation) = observed.try_recv() {
+                        agent.observe(observation);
+                    }
+                    (agent.config.buses, agent.config.sensors) = (new.buses, new.sensors);
+                    agent.watch_sensors();
+                    sensor_tasks = sensors::start(&agent.config, &observations);
+                }
+                Control::Stop => {
+                    stopping = true;
+                    sensor_tasks.shutdown().await;
+                    agent.gateway.stop(uptime());
+                }
+            },
+            () = sleep_until(agent.gateway.next_deadline()) => {}
+        }
+    }
+}
+
+impl Agent {
+    fn new(config: Config) -> Self {
+        let settings = Settings {
+            period: config.period,
+            commit_interval: config.commit_interval,
+            firmware: config.firmware.clone(),
+            clock: clock_id(),
+            jitter: true,
+        };
+        let spool = Spool::open(&config.data_dir, config.spool_bytes);
+        let gateway = Gateway::new(uptime(), settings, spool, rand::random());
+        let (uplink, latest) = (Uplink::Down, BTreeMap::new());
+        let mut agent =
+            Self { config, gateway, uplink, link_error: None, latest, too_many_sensors: false };
+        agent.watch_sensors();
+        agent
+    }
+
+    fn watch_sensors(&mut self) {
+        let (now, sensors) = (uptime(), &self.config.sensors);
+        let named: Vec<_> = sensors.iter().filter(|sensor| sensor.discovers().is_none()).collect();
+        let names: Vec<_> = named.iter().map(|sensor| sensor.name.clone()).collect();
+        let prefixes = sensors.iter().filter_map(|sensor| sensor.discovers()).map(Arc::from);
+        self.gateway.keep_sensors(now, &names, prefixes.collect());
+        for sensor in named {
+            self.gateway.watch(now, &sensor.name, sensor.period);
+        }
+        let watched = self.gateway.overview(now).sensors;
+        self.latest.retain(|name, _| watched.iter().any(|sensor| sensor.name == *name));
+    }
+
+    /// False once it is time to exit.
+    async fn act(&mut self) -> bool {
+        while let Some(action) = self.gateway.poll(uptime()) {
+            let mut sent = Ok(());
+            match action {
+                Action::Connect { keep_alive_secs, will } => {
+                    let known =
+                        self.gateway.server_time(uptime()).map(|time| Span(time.0).duration());
+                    let earliest_time = build_time().max(known.unwrap_or_default());
+                    self.uplink =
+                        Uplink::connect(&self.config, keep_alive_secs, &will, earliest_time);
+                }
+                Action::Publish(message) => sent = self.uplink.publish(&self.config, &message),
+                Action::Ping => sent = self.uplink.ping(),
+                Action::Abandon => self.lose_uplink(&Error::Timeout),
+                Action::Close => self.uplink.close().await,
+                Action::Exit => return false,
+            }
+            if let Err(error) = sent {
+                self.hear(Err(error));
+            }
+        }
+        true
+    }
+
+    fn hear(&mut self, heard: Result<Heard, Error>) {
+        let now = uptime();
+        self.gateway.broker_answered();
+        match heard {
+            Ok(Heard::Broker) => {}
+            Ok(Heard::Connected) => {
+                tracing::info!("connected to {}", self.config.broker.url);
+                self.link_error = None;
+                self.gateway.connected(now);
+            }
+            Ok(Heard::Ack(ack)) => self.gateway.acknowledged(now, &ack),
+            Ok(Heard::Config(config)) => {
+                let before = self.gateway.period();
+                self.gateway.configured(now, config);
+                if self.gateway.period() != before {
+                    tracing::info!("the period is now {}", self.gateway.period());
+                }
+            }
+            Err(error) => {
+                self.lose_uplink(&error);
+                self.gateway.disconnected(now);
+            }
+        }
+    }
+
+    /// Logs each cause once, because the log is on the SD card too.
+    fn lose_uplink(&mut self, error: &Error) {
+        self.uplink = Uplink::Down;
+        let error = error.to_string();
+        let kind = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
+        if self.link_error.as_deref().map(kind) != Some(kind(&error)) {
+            tracing::warn!(
+                "no connection to {}: {error}; caching and retrying",
+                self.config.broker.url
+            );
+        }
+        self.link_error = Some(error);
+    }
+
+    fn observe(&mut self, Observation { sensor, period, outcome }: Observation) {
+        let now = uptime();
+        if !self.gateway.watch(now, &sensor, period) {
+            if !std::mem::replace(&mut self.too_many_sensors, true) {
+                tracing::warn!(
+                    "passing over {sensor}: a gateway takes at most {MAX_SENSORS} sensors"
+                );
+            }
+            return;
+        }
+        self.log_change(&sensor, outcome.fault.as_ref());
+        let (values, fault) = self.latest.entry(sensor.clone()).or_default();
+        fault.clone_from(&outcome.fault);
+        if !outcome.values.is_empty() {
+            *values = outcome.values.clone();
+        }
+        self.gateway.observe(now, &sensor, outcome);
+    }
+
+    /// A bus that goes is one fault, however many sensors are on it.
+    fn log_change(&self, sensor: &str, new: Option<&Fault>) {
+        let old = self.latest.get(sensor).and_then(|(_, fault)| fault.as_ref());
+        if old.map(|fault| fault.cause) == new.map(|fault| fault.cause) {
+            return;
+        }
+        let sharing =
+            |fault: &Fault| self.latest.values().filter(|it| it.1.as_ref() == Some(fault)).count();
+        match (old, new) {
+            (_, Some(gone @ Fault { cause: FaultCause::BusGone, .. })) => {
+                if sharing(gone) == 0 {
+                    tracing::warn!("{gone}");
+                }
+            }
+            (_, Some(fault)) => tracing::warn!("{sensor}: {fault}"),
+            (Some(gone @ Fault { cause: FaultCause::BusGone, .. }), None) => {
+                if sharing(gone) == 1 {
+                    tracing::info!("the bus of {sensor} is back");
+                }
+            }
+            (_, None) => tracing::info!("{sensor} reads well again"),
+        }
+    }
+
+    fn status(&self) -> Status {
+        Status {
+            overview: self.gateway.overview(uptime()),
+            broker: self.config.broker.url.to_string(),
+            link_error: self.link_error.clone(),
+            values: self
+                .latest
+                .iter()
+                .map(|(name, (values, _))| (name.clone(), values.clone()))
+                .collect(),
+        }
+    }
+}

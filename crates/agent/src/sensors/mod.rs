@@ -1,0 +1,111 @@
+//! Reading sensors. Each bus, and each sensor that has none, runs as a task of its own.
+
+pub(crate) mod command;
+mod local_mqtt;
+pub mod modbus;
+mod sysfs;
+mod value;
+
+use std::sync::Arc;
+
+use stillup_gateway::{Outcome, Polls};
+use stillup_protocol::{Fault, FaultCause, Span};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use self::modbus::Client;
+use crate::config::{BusUrl, Config, Sensor, SensorSource};
+use crate::machine::{sleep_until, uptime};
+
+/// What a sensor gave.
+#[derive(Debug)]
+pub struct Observation {
+    pub sensor: Arc<str>,
+    pub period: Span,
+    pub outcome: Outcome,
+}
+
+/// Sensors that are polled one after another.
+struct Group {
+    client: Option<Client>,
+    sensors: Vec<Sensor>,
+}
+
+/// Polls and listens until the tasks are dropped.
+pub(crate) fn start(config: &Config, observations: &mpsc::Sender<Observation>) -> JoinSet<()> {
+    let mut tasks = JoinSet::new();
+    for group in groups(config) {
+        tasks.spawn(group.run(observations.clone()));
+    }
+    for (name, bus) in &config.buses {
+        if let (BusUrl::Mqtt(url), sensors @ [_, ..]) = (&bus.url, &*sensors_on(config, name)) {
+            let listener = local_mqtt::Listener::new(config, name, url, sensors.to_vec());
+            tasks.spawn(listener.run(observations.clone()));
+        }
+    }
+    tasks
+}
+
+/// Polls every sensor that can be polled, once.
+pub async fn read_once(config: &Config) -> Vec<Observation> {
+    let read = |mut group: Group| async move {
+        let mut observations = Vec::new();
+        for index in 0..group.sensors.len() {
+            observations.push(group.poll(index).await);
+        }
+        observations
+    };
+    let tasks: JoinSet<_> = groups(config).into_iter().map(read).collect();
+    tasks.join_all().await.into_iter().flatten().collect()
+}
+
+fn sensors_on(config: &Config, bus: &str) -> Vec<Sensor> {
+    config.sensors.iter().filter(|sensor| sensor.bus() == Some(bus)).cloned().collect()
+}
+
+fn groups(config: &Config) -> Vec<Group> {
+    let modbus = config.buses.iter().filter(|(_, bus)| !matches!(bus.url, BusUrl::Mqtt(_)));
+    let buses = modbus.map(|(name, bus)| Group {
+        client: Some(Client::new(bus.clone())),
+        sensors: sensors_on(config, name),
+    });
+    let alone = config.sensors.iter().filter(|sensor| sensor.bus().is_none());
+    let alone = alone.map(|sensor| Group { client: None, sensors: vec![sensor.clone()] });
+    buses.chain(alone).filter(|group| !group.sensors.is_empty()).collect()
+}
+
+impl Group {
+    async fn run(mut self, observations: mpsc::Sender<Observation>) {
+        let mut polls = Polls::new(uptime(), self.sensors.iter().map(|sensor| sensor.period));
+        loop {
+            let Some(index) = polls.due(uptime()) else {
+                sleep_until(polls.next_deadline()).await;
+                continue;
+            };
+            let observation = self.poll(index).await;
+            polls.done(uptime(), index, &observation.outcome);
+            if observations.send(observation).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    async fn poll(&mut self, index: usize) -> Observation {
+        let sensor = &self.sensors[index];
+        let outcome = match (&sensor.source, &mut self.client) {
+            (SensorSource::Modbus { unit, .. }, Some(client)) => {
+                modbus::read(client, *unit, &sensor.values).await
+            }
+            (SensorSource::Command { argv, timeout }, _) => {
+                command::read(argv, *timeout, &sensor.values).await
+            }
+            _ => {
+                let sensor = sensor.clone();
+                let read = tokio::task::spawn_blocking(move || sysfs::read(&sensor)).await;
+                read.unwrap_or_else(|error| Err(Fault::new(FaultCause::NoReply, error.to_string())))
+            }
+        };
+        let outcome = outcome.unwrap_or_else(Outcome::from);
+        Observation { sensor: sensor.name.clone(), period: sensor.period, outcome }
+    }
+}

@@ -1,0 +1,226 @@
+use std::collections::BTreeMap;
+use std::io;
+use std::time::Duration;
+
+use stillup_protocol::{Fault, FaultCause};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_serial::{SerialStream, StopBits};
+
+use super::frame::{Reply, Request};
+use crate::config::{Bus, BusUrl, Parity};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// Unanswered requests in a row after which a TCP connection may be half open, and is replaced.
+const SILENCES_BEFORE_RECONNECT: u32 = 3;
+/// An unanswered request may still be answered for this many timeouts.
+const LATE_REPLY_TIMEOUTS: u32 = 10;
+const MAX_BUFFERED_BYTES: usize = 1024;
+
+trait Line: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<L: AsyncRead + AsyncWrite + Send + Unpin> Line for L {}
+
+/// The master of one bus. It opens the line when it needs it, and again after it is lost.
+pub struct Client {
+    bus: Bus,
+    line: Option<Box<dyn Line>>,
+    received: Vec<u8>,
+    transaction: u16,
+    silences: u32,
+    /// When each unit last left a request unanswered.
+    unanswered: BTreeMap<u8, Instant>,
+    /// A connect that failed, so that each sensor of the bus does not wait for another.
+    unreachable: Option<(Instant, Fault)>,
+}
+
+impl Client {
+    pub fn new(bus: Bus) -> Self {
+        let (received, unanswered) = (Vec::new(), BTreeMap::new());
+        Self {
+            bus,
+            line: None,
+            received,
+            transaction: 0,
+            silences: 0,
+            unanswered,
+            unreachable: None,
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.line.is_some()
+    }
+
+    pub async fn call(&mut self, unit: u8, request: Request) -> Reply {
+        if let Some((_, fault)) =
+            self.unreachable.as_ref().filter(|(until, _)| Instant::now() < *until)
+        {
+            return Err(fault.clone());
+        }
+        // Converters close idle connections, and an adapter may have been replugged since.
+        let was_open = self.line.is_some();
+        let mut outcome = self.attempt(unit, request).await;
+        if outcome.is_err() && was_open {
+            outcome = self.attempt(unit, request).await;
+        }
+        outcome.unwrap_or_else(|error| {
+            let fault = Fault::new(FaultCause::BusGone, format!("{}: {error}", self.bus.url));
+            if error.kind() == io::ErrorKind::TimedOut {
+                self.unreachable = Some((Instant::now() + CONNECT_TIMEOUT, fault.clone()));
+            }
+            Err(fault)
+        })
+    }
+
+    async fn attempt(&mut self, unit: u8, request: Request) -> io::Result<Reply> {
+        let mut line = match self.line.take() {
+            Some(line) => line,
+            None => self.open().await?,
+        };
+        let is_tcp = matches!(self.bus.url, BusUrl::Tcp(_));
+        let reply = if is_tcp {
+            self.over_tcp(&mut line, unit, request).await?
+        } else {
+            self.over_rtu(&mut line, unit, request).await?
+        };
+        let cause = reply.as_ref().err().map(|fault| fault.cause);
+        self.silences = if cause == Some(FaultCause::NoReply) { self.silences + 1 } else { 0 };
+        let doubtful = self.silences >= SILENCES_BEFORE_RECONNECT
+            || (is_tcp && cause == Some(FaultCause::BadCrc));
+        if doubtful {
+            self.silences = 0;
+        }
+        if !doubtful || matches!(self.bus.url, BusUrl::Rtu(_)) {
+            self.line = Some(line);
+        }
+        Ok(reply)
+    }
+
+    async fn open(&mut self) -> io::Result<Box<dyn Line>> {
+        self.received.clear();
+        match &self.bus.url {
+            BusUrl::Rtu(path) => Ok(Box::new(open_serial(path, &self.bus)?)),
+            BusUrl::Tcp(address) | BusUrl::RtuOverTcp(address) => {
+                let socket = timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await??;
+                socket.set_nodelay(true)?;
+                Ok(Box::new(socket))
+            }
+            BusUrl::Mqtt(_) => Err(io::Error::other("it is not a Modbus line")),
+        }
+    }
+
+    async fn over_tcp(
+        &mut self,
+        line: &mut dyn Line,
+        unit: u8,
+        request: Request,
+    ) -> io::Result<Reply> {
+        self.transaction = self.transaction.wrapping_add(1);
+        let deadline = Instant::now() + self.bus.timeout.duration();
+        timeout_at(deadline, line.write_all(&request.tcp(unit, self.transaction))).await??;
+        while self.receive(line, deadline).await? {
+            if let Some(reply) = request.find_tcp(self.transaction, &mut self.received) {
+                return Ok(reply);
+            }
+        }
+        Ok(Err(Fault::new(FaultCause::NoReply, "")))
+    }
+
+    /// An RTU reply does not say which request it answers. So after a recent silence the first
+    /// reply is thrown away, the line is left to fall quiet, and the unit is asked again.
+    async fn over_rtu(
+        &mut self,
+        line: &mut dyn Line,
+        unit: u8,
+        request: Request,
+    ) -> io::Result<Reply> {
+        let patience = self.bus.timeout.duration();
+        let suspect = self
+            .unanswered
+            .remove(&unit)
+            .is_some_and(|at| at.elapsed() < patience * LATE_REPLY_TIMEOUTS);
+        let gap = self.time_of(4).max(Duration::from_millis(2));
+        let mut reply = self.exchange(line, unit, request, gap).await?;
+        if suspect && reply.is_some() && matches!(request, Request::Read { .. }) {
+            reply = self.exchange(line, unit, request, patience).await?;
+        }
+        Ok(reply.unwrap_or_else(|| {
+            self.unanswered.insert(unit, Instant::now());
+            Err(request.explain_rtu(unit, &self.received))
+        }))
+    }
+
+    async fn exchange(
+        &mut self,
+        line: &mut dyn Line,
+        unit: u8,
+        request: Request,
+        quiet: Duration,
+    ) -> io::Result<Option<Reply>> {
+        let patience = self.bus.timeout.duration();
+        let give_up = Instant::now() + patience * 3;
+        while self.receive(line, (Instant::now() + quiet).min(give_up)).await? {}
+        self.received.clear();
+        let frame = request.rtu(unit);
+        let deadline =
+            Instant::now() + patience + self.time_of(frame.len() + request.reply_len() + 2);
+        timeout_at(deadline, line.write_all(&frame)).await??;
+        while self.receive(line, deadline).await? {
+            if let Some(reply) = request.find_rtu(unit, &self.received) {
+                return Ok(Some(reply));
+            }
+        }
+        Ok(None)
+    }
+
+    /// False once the deadline has passed.
+    async fn receive(&mut self, line: &mut dyn Line, deadline: Instant) -> io::Result<bool> {
+        let mut buffer = [0; 256];
+        // A line that never stops babbling would otherwise always win against the timer.
+        if Instant::now() > deadline + self.bus.timeout.duration() {
+            return Ok(false);
+        }
+        match timeout_at(deadline, line.read(&mut buffer)).await {
+            Err(_) => Ok(false),
+            Ok(Ok(0)) => Err(io::Error::other("it was closed")),
+            Ok(read) => {
+                self.received.drain(..self.received.len().saturating_sub(MAX_BUFFERED_BYTES));
+                self.received.extend(&buffer[..read?]);
+                Ok(true)
+            }
+        }
+    }
+
+    /// How long this many characters of 11 bits take on the line.
+    fn time_of(&self, characters: usize) -> Duration {
+        Duration::from_secs(11 * characters as u64) / self.bus.baud
+    }
+}
+
+fn open_serial(path: &str, bus: &Bus) -> io::Result<SerialStream> {
+    let parity = match bus.parity {
+        Parity::None => tokio_serial::Parity::None,
+        Parity::Even => tokio_serial::Parity::Even,
+        Parity::Odd => tokio_serial::Parity::Odd,
+    };
+    let stop_bits = if bus.stop_bits == 2 { StopBits::Two } else { StopBits::One };
+    let settings = tokio_serial::new(path, bus.baud).parity(parity).stop_bits(stop_bits);
+    SerialStream::open(&settings).map_err(|error| {
+        io::Error::other(match error.kind {
+            // What the port's lock gives, as does a path that leads to no hardware.
+            tokio_serial::ErrorKind::NoDevice if is_held(&error.description) => {
+                "another program, such as a running agent, holds this port; stop it first"
+                    .to_owned()
+            }
+            tokio_serial::ErrorKind::Io(io::ErrorKind::PermissionDenied) => {
+                "permission denied; add this user to the port's group, usually dialout".to_owned()
+            }
+            _ => error.description,
+        })
+    })
+}
+
+fn is_held(description: &str) -> bool {
+    description.contains("lock") || description.contains("busy")
+}

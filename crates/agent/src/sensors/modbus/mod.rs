@@ -1,0 +1,164 @@
+//! Modbus RTU, TCP and RTU over TCP.
+//!
+//! The framing is our own because an installer needs a bad CRC told from silence, an adapter's
+//! echo passed over, and a late reply never taken for the next. The client crates do none of it.
+
+mod client;
+mod frame;
+
+use stillup_gateway::Outcome;
+use stillup_protocol::Fault;
+
+pub use self::client::Client;
+pub use self::frame::Request;
+use super::value::Reading;
+use crate::config::{Table, ValueSpec, ValueSpecs, ValueType, WordOrder};
+
+/// The most registers that one request may ask for. It is a fair limit for bits too.
+const MAX_COUNT: u16 = 125;
+
+pub async fn read(client: &mut Client, unit: u8, specs: &ValueSpecs) -> Result<Outcome, Fault> {
+    let mut replies = Vec::new();
+    for (table, first, count) in requests(specs) {
+        let data = client.call(unit, Request::Read { table, first, count }).await?;
+        replies.push((table, first, count, data));
+    }
+    let mut reading = Reading::default();
+    for (name, spec) in specs {
+        let found = replies.iter().find_map(|(table, first, count, data)| {
+            let index = spec.register?.checked_sub(*first)?;
+            let within = *table == spec.table() && index.saturating_add(spec.width()) <= *count;
+            within.then_some((data, usize::from(index)))
+        });
+        found.inspect(|(data, index)| decode(&mut reading, name, spec, data, *index));
+    }
+    Ok(reading.finish())
+}
+
+/// Table, first address and count. Only adjacent values share a request, because many devices
+/// refuse one that spans a register they do not have.
+fn requests(specs: &ValueSpecs) -> Vec<(Table, u16, u16)> {
+    let place = |spec: &ValueSpec| Some((spec.table(), spec.register?, spec.width()));
+    let mut places: Vec<_> = specs.values().filter_map(place).collect();
+    places.sort_unstable();
+    let mut requests: Vec<(Table, u16, u16)> = Vec::new();
+    for (table, register, width) in places {
+        match requests.last_mut() {
+            Some((same, first, count))
+                if *same == table && register - *first <= (*count).min(MAX_COUNT - width) =>
+            {
+                *count = (register - *first + width).max(*count);
+            }
+            _ => requests.push((table, register, width)),
+        }
+    }
+    requests
+}
+
+/// `data` has the length that the request asked for.
+fn decode(reading: &mut Reading, name: &str, spec: &ValueSpec, data: &[u8], index: usize) {
+    if matches!(spec.table(), Table::Coil | Table::Discrete) {
+        return reading.add(name, spec, &(data[index / 8] >> (index % 8) & 1 == 1).into());
+    }
+    let order = spec.order.unwrap_or(WordOrder::Abcd);
+    let word = |offset: usize| {
+        let word = u16::from_be_bytes([data[2 * (index + offset)], data[2 * (index + offset) + 1]]);
+        u32::from(if matches!(order, WordOrder::Badc | WordOrder::Dcba) {
+            word.swap_bytes()
+        } else {
+            word
+        })
+    };
+    let bits = match (spec.width(), order) {
+        (1, _) => word(0),
+        (_, WordOrder::Abcd | WordOrder::Badc) => word(0) << 16 | word(1),
+        (_, WordOrder::Cdab | WordOrder::Dcba) => word(1) << 16 | word(0),
+    };
+    if let Some(bit) = spec.bit {
+        return reading.add(name, spec, &(bits >> bit & 1 == 1).into());
+    }
+    let (raw, whole) = match spec.kind.unwrap_or(ValueType::U16) {
+        ValueType::U16 | ValueType::U32 => (f64::from(bits), true),
+        ValueType::I16 => (f64::from((bits as u16).cast_signed()), true),
+        ValueType::I32 => (f64::from(bits.cast_signed()), true),
+        ValueType::F16 => (half(bits), false),
+        // By way of its shortest text, so that 21.7 does not become 21.700000762939453.
+        ValueType::F32 => (f32::from_bits(bits).to_string().parse().unwrap_or(f64::NAN), false),
+    };
+    reading.add_number(name, spec, raw, whole);
+}
+
+/// IEEE 754 half precision.
+fn half(bits: u32) -> f64 {
+    let (exponent, fraction) = ((bits >> 10 & 0x1f).cast_signed(), f64::from(bits & 0x3ff));
+    let magnitude = match exponent {
+        0 => fraction * 2f64.powi(-24),
+        31 => f64::NAN,
+        _ => (1024.0 + fraction) * 2f64.powi(exponent - 25),
+    };
+    if bits >> 15 == 1 { -magnitude } else { magnitude }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use stillup_shell::Source;
+
+    use super::*;
+
+    fn specs(toml: &str) -> ValueSpecs {
+        Source::new("test", toml).parse().unwrap()
+    }
+
+    #[test]
+    fn adjacent_registers_share_a_request() {
+        let specs = specs(
+            r#"a = { register = 0 }
+               b = { register = 1, type = "f32" }
+               c = { register = 1, bit = 3 }
+               d = { register = 4 }
+               e = { register = 3, table = "input" }
+               f = { register = 65535 }"#,
+        );
+        let expected = [
+            (Table::Holding, 0, 3),
+            (Table::Holding, 4, 1),
+            (Table::Holding, 65535, 1),
+            (Table::Input, 3, 1),
+        ];
+        assert_eq!(requests(&specs), expected);
+        let long: String = (0..64)
+            .map(|n| format!("v{n} = {{ register = {}, type = \"u32\" }}\n", 2 * n))
+            .collect();
+        assert_eq!(
+            requests(&self::specs(&long)),
+            [(Table::Holding, 0, 124), (Table::Holding, 124, 4)]
+        );
+    }
+
+    #[test]
+    fn every_type_is_read_in_every_order() {
+        let cases: [(&str, &[u8], _); 13] = [
+            (r#"type = "i16", scale = 0.1"#, &[0xff, 0x9b], json!(-10.1)),
+            (r#"order = "badc", offset = -40"#, &[0x92, 0x02], json!(618)),
+            (r#"type = "i32", scale = 0.001"#, &[0, 0, 0x6e, 0x8c], json!(28.3)),
+            (r#"type = "i32", order = "cdab""#, &[0xff, 0xfe, 0xff, 0xff], json!(-2)),
+            (r#"type = "u32""#, &[0xff; 4], json!(u32::MAX)),
+            (r#"type = "f32""#, &[0x41, 0xad, 0x99, 0x9a], json!(21.7)),
+            (r#"type = "f32", order = "cdab""#, &[0x99, 0x9a, 0x41, 0xad], json!(21.7)),
+            (r#"type = "f32", order = "badc""#, &[0xad, 0x41, 0x9a, 0x99], json!(21.7)),
+            (r#"type = "f32", order = "dcba""#, &[0x9a, 0x99, 0xad, 0x41], json!(21.7)),
+            (r#"type = "f16""#, &[0xc1, 0x00], json!(-2.5)),
+            ("bit = 9", &[0x02, 0x00], json!(true)),
+            (r#"type = "f32""#, &[0x7f, 0xc0, 0, 0], json!("implausible value: v is not a number")),
+            ("max = 100", &[0xff, 0xff], json!("implausible value: v is 65535, above 100")),
+        ];
+        for (keys, data, expected) in cases {
+            let mut reading = Reading::default();
+            decode(&mut reading, "v", &specs(&format!("v = {{ {keys} }}"))["v"], data, 0);
+            let Outcome { values, fault, .. } = reading.finish();
+            let actual = values.get("v").cloned().or(fault.map(|fault| fault.to_string().into()));
+            assert_eq!(actual, Some(expected), "{keys}");
+        }
+    }
+}

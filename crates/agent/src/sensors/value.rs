@@ -1,0 +1,94 @@
+//! From raw values to a reading: scaled, checked for plausibility, and limited in size.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use stillup_gateway::{MAX_READING_BYTES, Outcome};
+use stillup_protocol::{Fault, FaultCause, to_json};
+
+use crate::config::{ValueSpec, ValueSpecs};
+
+#[derive(Debug, Default)]
+pub struct Reading {
+    values: Vec<(Arc<str>, Value)>,
+    fault: Option<Fault>,
+}
+
+impl Reading {
+    /// Takes the values that `specs` point at or, with no specs, all at the top level.
+    pub fn from_json(json: &Value, specs: &ValueSpecs) -> Self {
+        let mut reading = Self::default();
+        for (name, spec) in specs {
+            let found = match &spec.pointer {
+                Some(pointer) => json.pointer(pointer),
+                None if json.is_object() => json.get(&**name),
+                None => Some(json),
+            };
+            found.inspect(|raw| reading.add(name, spec, raw));
+        }
+        match json {
+            _ if !specs.is_empty() => {}
+            Value::Object(fields) => {
+                fields.iter().for_each(|(name, raw)| reading.add(name, &ValueSpec::default(), raw));
+            }
+            raw => reading.add("value", &ValueSpec::default(), raw),
+        }
+        reading
+    }
+
+    /// Null, lists and objects are passed over.
+    pub fn add(&mut self, name: &str, spec: &ValueSpec, raw: &Value) {
+        let expects_number =
+            [spec.scale, spec.offset, spec.min, spec.max].iter().any(Option::is_some);
+        match raw {
+            Value::Number(_) if !expects_number => self.values.push((name.into(), raw.clone())),
+            Value::Number(number) => {
+                self.add_number(name, spec, number.as_f64().unwrap_or(f64::NAN), !number.is_f64());
+            }
+            Value::String(text) if expects_number => {
+                self.add_number(name, spec, text.trim().parse().unwrap_or(f64::NAN), false);
+            }
+            Value::Bool(_) | Value::String(_) => self.values.push((name.into(), raw.clone())),
+            Value::Null | Value::Array(_) | Value::Object(_) => {}
+        }
+    }
+
+    /// A `whole` value stays an integer unless its scale or offset has a fraction.
+    pub fn add_number(&mut self, name: &str, spec: &ValueSpec, raw: f64, whole: bool) {
+        let (scale, offset) = (spec.scale.unwrap_or(1.0), spec.offset.unwrap_or(0.0));
+        // Twelve digits keep any sensor's precision, and drop the noise of -101 × 0.1.
+        let value: f64 = format!("{:.11e}", raw * scale + offset).parse().unwrap_or(f64::NAN);
+        if !value.is_finite() {
+            self.reject(format!("{name} is not a number"));
+        } else if let Some(min) = spec.min.filter(|min| value < *min) {
+            self.reject(format!("{name} is {value}, below {min}"));
+        } else if let Some(max) = spec.max.filter(|max| value > *max) {
+            self.reject(format!("{name} is {value}, above {max}"));
+        } else if whole && scale.fract() == 0.0 && offset.fract() == 0.0 && value.abs() < 1e15 {
+            self.values.push((name.into(), (value as i64).into()));
+        } else {
+            self.values.push((name.into(), value.into()));
+        }
+    }
+
+    pub fn reject(&mut self, why: String) {
+        self.fault.get_or_insert_with(|| Fault::new(FaultCause::Implausible, why));
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.values.iter().any(|(known, _)| **known == *name)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty()
+    }
+
+    pub fn finish(self) -> Outcome {
+        let values = self.values.into_iter().collect();
+        if to_json(&values).len() > MAX_READING_BYTES {
+            let why = format!("the reading is over {MAX_READING_BYTES} bytes; choose its `values`");
+            return Fault::new(FaultCause::Implausible, why).into();
+        }
+        Outcome { answered: true, values, fault: self.fault }
+    }
+}

@@ -1,0 +1,136 @@
+//! Publishes transitions and configs, on a connection apart, so that a burst delays no probe.
+
+use std::mem::take;
+use std::sync::Arc;
+use std::time::Duration;
+
+use stillup_mqtt::{Connection, Delivery, Incoming, Options};
+use stillup_presence::Scope;
+use stillup_protocol::{Channel, Span, to_json};
+use stillup_store::{FeedEntry, StoreError};
+use tokio::sync::mpsc;
+
+use crate::intake::{CONNECT_TIMEOUT, KEEP_ALIVE_SECS, RETRY, every};
+use crate::{Feed, Outgoing, Shared};
+
+/// How long a stopping aggregator goes on publishing. The rest follows after the next start.
+pub(crate) const DRAIN: Duration = Duration::from_secs(3);
+const FOLLOWER: &str = "mqtt";
+/// Messages that may wait for the broker's acknowledgement.
+const WINDOW: usize = 500;
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(transparent)]
+    Mqtt(#[from] stillup_mqtt::Error),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+struct Announcer {
+    shared: Arc<Shared>,
+    connection: Connection,
+}
+
+/// Ends once `configs` is closed and the feed is published.
+pub(crate) async fn run(shared: Arc<Shared>, mut configs: mpsc::Receiver<Vec<Outgoing>>) {
+    let mut last_problem = String::new();
+    while let Err(error) = announce(&shared, &mut configs).await {
+        if configs.is_closed() {
+            return;
+        }
+        tokio::time::sleep(RETRY).await;
+        // The intake already tells of a broker that is down.
+        let problem =
+            if shared.health.signs().subscribed { error.to_string() } else { String::new() };
+        if !problem.is_empty() && problem == last_problem {
+            tracing::warn!("cannot publish events: {problem}");
+            tokio::time::sleep(RETRY * 20).await;
+        }
+        last_problem = problem;
+    }
+}
+
+async fn announce(
+    shared: &Arc<Shared>,
+    configs: &mut mpsc::Receiver<Vec<Outgoing>>,
+) -> Result<(), Error> {
+    let options = Options::new(&format!("{}-out", shared.client_id), KEEP_ALIVE_SECS, 0);
+    let connection = Connection::open_within(CONNECT_TIMEOUT, &shared.broker, options).await?;
+    let mut announcer = Announcer { shared: shared.clone(), connection };
+    announcer.publish_all_configs(configs).await?;
+    let mut feed = Feed::new(shared.clone(), Scope::All, shared.store.cursor(FOLLOWER).await?);
+    let mut pings = every(Span::secs(KEEP_ALIVE_SECS.into()) / 2);
+    loop {
+        tokio::select! {
+            entries = feed.next() => announcer.publish_events(&entries?).await?,
+            changed = configs.recv() => match changed {
+                Some(changed) => announcer.publish(&changed, Delivery::Retained).await?,
+                None => break,
+            },
+            incoming = announcer.connection.next() => drop(incoming?),
+            _ = pings.tick() => announcer.connection.ping()?,
+        }
+        if take(&mut shared.health.signs().configs_missed) {
+            announcer.publish_all_configs(configs).await?;
+        }
+    }
+    while let entries @ [_, ..] = &*feed.ready().await? {
+        announcer.publish_events(entries).await?;
+    }
+    Ok(announcer.connection.close().await?)
+}
+
+impl Announcer {
+    /// A restarted broker may have forgotten what was retained.
+    async fn publish_all_configs(
+        &mut self,
+        queued: &mut mpsc::Receiver<Vec<Outgoing>>,
+    ) -> Result<(), Error> {
+        // The store is newer than anything queued, but no longer knows what was withdrawn.
+        while let Ok(mut changed) = queued.try_recv() {
+            changed.retain(|config| config.payload.is_empty());
+            self.publish(&changed, Delivery::Retained).await?;
+        }
+        let mut after = String::new();
+        while let page @ [.., (last, _)] =
+            &*self.shared.store.configs(take(&mut after), WINDOW).await?
+        {
+            after = last.to_string();
+            let configs = page.iter().map(|(id, config)| Outgoing {
+                topic: self.shared.topics.device(id, Channel::Config),
+                payload: to_json(config),
+            });
+            self.publish(&configs.collect::<Vec<_>>(), Delivery::Retained).await?;
+        }
+        Ok(())
+    }
+
+    async fn publish_events(&mut self, entries: &[FeedEntry]) -> Result<(), Error> {
+        let events = entries.iter().map(|entry| Outgoing {
+            topic: self.shared.topics.events(&entry.transition.tenant, &entry.transition.device_id),
+            payload: to_json(entry),
+        });
+        self.publish(&events.collect::<Vec<_>>(), Delivery::AtLeastOnce).await?;
+        if let Some(last) = entries.last() {
+            self.shared.store.save_cursor(FOLLOWER, last.id).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns once the broker has them all.
+    async fn publish(&mut self, messages: &[Outgoing], how: Delivery) -> Result<(), Error> {
+        for window in messages.chunks(WINDOW) {
+            for Outgoing { topic, payload } in window {
+                self.connection.publish(topic.clone(), payload.clone(), how)?;
+            }
+            let mut waiting = window.len();
+            while waiting > 0 {
+                let incoming = tokio::time::timeout(CONNECT_TIMEOUT, self.connection.next()).await;
+                let incoming = incoming.unwrap_or(Err(stillup_mqtt::Error::Timeout))?;
+                waiting -= usize::from(incoming == Incoming::PublishAcknowledged);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,133 @@
+//! How the rest of the program queries and commands a running aggregator.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use stillup_presence::{Edit, Facts, Ignored, Presence, Profile, Refusal, Scope};
+use stillup_protocol::{Channel, DeviceId, Stamp};
+use stillup_store::Store;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::pipeline::{Input, Lookup};
+use crate::{Feed, Metrics, Readiness, Shard, Shared};
+
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(10);
+const LOOKUP_TIMEOUT: Duration = Duration::from_millis(500);
+
+#[derive(Clone)]
+pub struct Handle {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) inputs: mpsc::Sender<Input>,
+    pub(crate) lookups: mpsc::Sender<Lookup>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum CommandError {
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error("the aggregator is overloaded or stopping, and did nothing; try again")]
+    Busy,
+    #[error("the change is not stored yet, and will be once the database works; see /readyz")]
+    NotStored,
+}
+
+impl Handle {
+    pub fn store(&self) -> &dyn Store {
+        &*self.shared.store
+    }
+
+    pub fn metrics(&self) -> &Metrics {
+        &self.shared.metrics
+    }
+
+    pub fn readiness(&self) -> Readiness {
+        self.shared.health.readiness(self.shared.clock.now().moment)
+    }
+
+    /// Transitions after the feed id `after`.
+    pub fn feed(&self, scope: Scope, after: i64) -> Feed {
+        Feed::new(self.shared.clone(), scope, after)
+    }
+
+    pub fn profile(&self, name: &str) -> Option<&Profile> {
+        self.shared.profiles.get(name)
+    }
+
+    /// Brings stored devices' `last_seen` and the like up to date. A state is never changed here:
+    /// a device that has moved on since it was stored is left as it was stored.
+    pub async fn freshen(&self, devices: &mut [Facts]) {
+        let wanted: Vec<_> =
+            devices.iter().map(|it| (it.id.clone(), it.key, it.status.version)).collect();
+        let (reply, replied) = oneshot::channel();
+        let lookup = move |presence: &Presence| {
+            let live = wanted.iter().map(|(id, key, version)| {
+                let live = presence.device(id)?;
+                (live.key == *key && live.status.version == *version).then(|| live.status.clone())
+            });
+            let _ = reply.send(live.collect::<Vec<_>>());
+        };
+        if self.lookups.try_send(Box::new(lookup)).is_ok()
+            && let Ok(Ok(live)) = tokio::time::timeout(LOOKUP_TIMEOUT, replied).await
+        {
+            for (device, live) in devices.iter_mut().zip(live) {
+                if let Some(live) = live {
+                    device.status = live;
+                }
+            }
+        }
+    }
+
+    /// True if the device is new.
+    pub async fn register(
+        &self,
+        scope: Scope,
+        id: DeviceId,
+        edit: Edit,
+    ) -> Result<bool, CommandError> {
+        self.command(move |shard, now| shard.presence.register(now, &scope, &id, &edit)).await
+    }
+
+    pub async fn remove(&self, scope: Scope, id: DeviceId) -> Result<(), CommandError> {
+        self.command(move |shard, _| shard.presence.remove(&scope, &id)).await
+    }
+
+    pub async fn mark_offline(&self, scope: Scope, id: DeviceId) -> Result<(), CommandError> {
+        self.command(move |shard, now| shard.presence.mark_offline(now, &scope, &id)).await
+    }
+
+    pub async fn heartbeat(
+        &self,
+        scope: Scope,
+        id: DeviceId,
+        payload: Bytes,
+    ) -> Result<(), CommandError> {
+        self.command(move |shard, now| {
+            if !scope.admits(shard.presence.tenant_of(&id)) {
+                return Err(Refusal::NotFound);
+            }
+            shard.take(now, &id, Channel::Heartbeat, Some(&payload)).map_err(|why| match why {
+                Ignored::DeviceLimit => Refusal::DeviceLimit(shard.presence.settings().max_devices),
+                _ => Refusal::NotFound,
+            })
+        })
+        .await
+    }
+
+    /// Returns once the effect is committed, so that the next query shows it.
+    async fn command<T: Send + 'static>(
+        &self,
+        act: impl FnOnce(&mut Shard, Stamp) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, CommandError> {
+        let (reply, replied) = oneshot::channel();
+        let command = Input::Command(Box::new(move |shard, now| {
+            let outcome = act(shard, now);
+            Box::new(move || drop(reply.send(outcome)))
+        }));
+        self.inputs.try_send(command).map_err(|_| CommandError::Busy)?;
+        match tokio::time::timeout(COMMAND_TIMEOUT, replied).await {
+            Ok(Ok(outcome)) => Ok(outcome?),
+            _ => Err(CommandError::NotStored),
+        }
+    }
+}

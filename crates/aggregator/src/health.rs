@@ -1,0 +1,52 @@
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use stillup_protocol::{Moment, Span};
+
+/// A shard that hears of its probes later than this is behind.
+const BEHIND: Span = Span::secs(5);
+
+#[derive(Debug, Default)]
+pub(crate) struct Health(Mutex<Signs>);
+
+#[derive(Debug, Default)]
+pub(crate) struct Signs {
+    pub subscribed: bool,
+    pub broker_error: Option<String>,
+    pub store_error: Option<String>,
+    pub listening_until: Option<Moment>,
+    /// A changed config found its queue full, so all must be published afresh.
+    pub configs_missed: bool,
+    /// From sending the latest probe to the shard's taking it in.
+    pub lag: Span,
+}
+
+/// Whether verdicts are being given and stored and, if not, why.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Readiness {
+    pub listening: bool,
+    pub storing: bool,
+    pub problems: Vec<String>,
+}
+
+impl Health {
+    pub fn signs(&self) -> MutexGuard<'_, Signs> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn readiness(&self, now: Moment) -> Readiness {
+        let signs = self.signs();
+        let listening = signs.subscribed && signs.listening_until.is_some_and(|until| now <= until);
+        let hearing = match &signs.broker_error {
+            Some(error) => Some(error.clone()),
+            None if !signs.subscribed => Some("connecting to the broker".to_owned()),
+            None if !listening => Some(
+                "verdicts are paused: the listening probe is late or lost; if this lasts, check \
+                 the load, and that the broker's access rules let it through"
+                    .to_owned(),
+            ),
+            None => (signs.lag > BEHIND).then(|| format!("verdicts are {} behind", signs.lag)),
+        };
+        let problems = hearing.into_iter().chain(signs.store_error.clone()).collect();
+        Readiness { listening, storing: signs.store_error.is_none(), problems }
+    }
+}

@@ -1,0 +1,219 @@
+//! The connection that carries devices' messages and our listening probes.
+//!
+//! It has a thread of its own and never waits for the shard. What it cannot hand on it drops, and
+//! the next probe says so.
+
+use std::mem::take;
+use std::sync::Arc;
+use std::time::Duration;
+
+use stillup_mqtt::{Connection, Delivery, Error, Incoming, Message, Options};
+use stillup_presence::Probe;
+use stillup_protocol::{Channel, MAX_PAYLOAD_BYTES, Moment, Span, to_json};
+use tokio::sync::mpsc;
+use tokio::time::{Interval, MissedTickBehavior};
+use tokio_util::sync::CancellationToken;
+
+use crate::pipeline::Input;
+use crate::{Outgoing, Reject, Shared};
+
+pub(crate) const KEEP_ALIVE_SECS: u16 = 60;
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const RETRY: Duration = Duration::from_millis(500);
+/// Seconds without a byte from the broker before we ping it, and before we give it up.
+const PING_AFTER: u32 = 5;
+const DEAD_AFTER: u32 = 15;
+/// Waking up costs more than a heartbeat does, so light traffic is left to gather this long.
+const GATHER: Duration = Duration::from_millis(10);
+const GATHER_BELOW_BYTES: usize = 8 * 1024;
+
+pub(crate) struct Intake {
+    shared: Arc<Shared>,
+    scan_interval: Span,
+    probe_topic: String,
+    inputs: mpsc::Sender<Input>,
+    acks: mpsc::Receiver<Vec<Outgoing>>,
+}
+
+/// The probes of one connection. On the wire each is `[nonce, number, sent]`.
+struct Probes {
+    nonce: u32,
+    sent: u64,
+    expected: u64,
+    dropped: bool,
+}
+
+impl Intake {
+    pub fn new(
+        shared: Arc<Shared>,
+        scan_interval: Span,
+        inputs: mpsc::Sender<Input>,
+        acks: mpsc::Receiver<Vec<Outgoing>>,
+    ) -> Self {
+        let probe_topic = shared.topics.probe(&shared.client_id);
+        Self { shared, scan_interval, probe_topic, inputs, acks }
+    }
+
+    pub fn spawn(self, stop: CancellationToken) -> std::io::Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let run = move || runtime.block_on(stop.run_until_cancelled(self.run()));
+        std::thread::Builder::new().name("intake".to_owned()).spawn(run).map(drop)
+    }
+
+    async fn run(mut self) {
+        loop {
+            let Err(error) = self.listen().await;
+            let problem =
+                format!("no connection to the broker at {}: {error}", self.shared.broker.url);
+            let was_subscribed = {
+                let mut signs = self.shared.health.signs();
+                if signs.broker_error.replace(problem.clone()).as_ref() != Some(&problem) {
+                    tracing::warn!("{problem}; verdicts are paused until it is back");
+                }
+                take(&mut signs.subscribed)
+            };
+            if was_subscribed && self.inputs.send(Input::ConnectionLost).await.is_err() {
+                return;
+            }
+            tokio::time::sleep(RETRY).await;
+        }
+    }
+
+    async fn listen(&mut self) -> Result<std::convert::Infallible, Error> {
+        let Shared { broker, topics, client_id, .. } = &*self.shared;
+        let options = Options::new(client_id, KEEP_ALIVE_SECS, MAX_PAYLOAD_BYTES);
+        let mut connection = Connection::open_within(CONNECT_TIMEOUT, broker, options).await?;
+        let filters = Channel::FROM_DEVICE.map(|channel| topics.device("+", channel));
+        connection.subscribe(filters.into_iter().chain([self.probe_topic.clone()]))?;
+
+        let mut probes = Probes { nonce: rand::random(), sent: 0, expected: 0, dropped: false };
+        let (mut scans, mut seconds) = (every(self.scan_interval), every(Span::secs(1)));
+        // Counted in ticks, so that a stall of our own does not pass for the broker's.
+        let (mut quiet, mut since_probe, mut subscribed) = (0, 0, false);
+        loop {
+            tokio::select! {
+                incoming = connection.next() => {
+                    quiet = 0;
+                    subscribed |= self.read(&mut connection, incoming?, &mut probes)?;
+                }
+                _ = scans.tick(), if subscribed => {
+                    since_probe = 0;
+                    let probe = probes.next(self.shared.clock.now().moment);
+                    connection.publish(self.probe_topic.clone(), probe, Delivery::AtMostOnce)?;
+                }
+                Some(acks) = self.acks.recv() => for Outgoing { topic, payload } in acks {
+                    // With a full outbox it is dropped, and the gateway sends again.
+                    let _ = connection.publish(topic, payload, Delivery::AtMostOnce);
+                },
+                _ = seconds.tick() => {
+                    (quiet, since_probe) = (quiet + 1, since_probe + 1);
+                    if quiet >= DEAD_AFTER {
+                        return Err(Error::Timeout);
+                    } else if quiet == PING_AFTER || since_probe % PING_AFTER == 0 {
+                        connection.ping()?;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Hands on all that has arrived. True if that included the answer to our subscription.
+    fn read(
+        &self,
+        connection: &mut Connection,
+        first: Incoming,
+        probes: &mut Probes,
+    ) -> Result<bool, Error> {
+        let at = self.shared.clock.now();
+        let hand_on = |messages: Vec<Message>, probe, probes: &mut Probes| {
+            let count = messages.len();
+            if self.inputs.try_send(Input::Traffic { at, messages, probe }).is_err() {
+                self.shared.metrics.reject(Reject::Overload, count);
+                probes.dropped = true;
+            }
+        };
+        let (mut messages, mut bytes, mut subscribed) = (Vec::new(), 0, false);
+        let mut next = Some(first);
+        while let Some(incoming) = next {
+            match incoming {
+                Incoming::Message(message) if message.topic == self.probe_topic => {
+                    match probes.returned(&message) {
+                        Some(probe) => hand_on(take(&mut messages), Some(probe), probes),
+                        None => self.shared.metrics.reject(Reject::Unreadable, 1),
+                    }
+                }
+                Incoming::Message(message) => {
+                    let payload = message.payload.as_ref().map_or(MAX_PAYLOAD_BYTES, |it| it.len());
+                    bytes += message.topic.len() + payload;
+                    messages.push(message);
+                }
+                Incoming::Unreadable => self.shared.metrics.reject(Reject::BadTopic, 1),
+                Incoming::Subscribed => subscribed = true,
+                Incoming::PublishAcknowledged | Incoming::Pong => {}
+            }
+            next = connection.buffered()?;
+        }
+        if !messages.is_empty() {
+            hand_on(messages, None, probes);
+        }
+        if subscribed {
+            let mut signs = self.shared.health.signs();
+            if signs.broker_error.take().is_some() {
+                tracing::info!("connected to the broker at {}", self.shared.broker.url);
+            }
+            signs.subscribed = true;
+        }
+        if (1..GATHER_BELOW_BYTES).contains(&bytes) {
+            // Blocking is the point: an awaited sleep would still wake for every packet.
+            std::thread::sleep(GATHER);
+        }
+        Ok(subscribed)
+    }
+}
+
+impl Probes {
+    fn next(&mut self, now: Moment) -> Vec<u8> {
+        self.sent += 1;
+        to_json(&(self.nonce, self.sent - 1, now))
+    }
+
+    /// `None` for anything but a new probe of this connection.
+    fn returned(&mut self, message: &Message) -> Option<Probe> {
+        let (nonce, number, sent): (u32, u64, Moment) =
+            serde_json::from_slice(message.payload.as_ref()?).ok()?;
+        if nonce != self.nonce || !(self.expected..self.sent).contains(&number) {
+            return None;
+        }
+        let in_turn = std::mem::replace(&mut self.expected, number + 1) == number;
+        Some(Probe { sent, intact: !take(&mut self.dropped) && in_turn })
+    }
+}
+
+pub(crate) fn every(period: Span) -> Interval {
+    let mut interval = tokio::time::interval(period.duration());
+    interval.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    interval
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_probe_tells_of_anything_dropped_before_it() {
+        let mut probes = Probes { nonce: 7, sent: 0, expected: 0, dropped: false };
+        let sent: Vec<_> = (0..5).map(|at| probes.next(Moment(at))).collect();
+        let intact = |probes: &mut Probes, payload: &[u8]| {
+            let payload = Some(payload.to_vec().into());
+            let message = Message { topic: String::new(), payload, retained: false };
+            probes.returned(&message).map(|probe| probe.intact)
+        };
+        assert_eq!(intact(&mut probes, &sent[0]), Some(true));
+        assert_eq!(intact(&mut probes, &sent[2]), Some(false), "the broker dropped one");
+        assert_eq!(intact(&mut probes, &sent[2]), None, "a repeat");
+        assert_eq!(intact(&mut probes, b"[8,3,0]"), None, "another connection's");
+        probes.dropped = true;
+        assert_eq!(intact(&mut probes, &sent[3]), Some(false), "we dropped messages");
+        assert_eq!(intact(&mut probes, &sent[4]), Some(true));
+    }
+}

@@ -1,0 +1,187 @@
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::{Deserialize, Deserializer};
+use serde_json::{Value, json};
+use stillup_presence::{self as presence, Counts, Edit, Facts, Scope};
+use stillup_protocol::{DeviceId, Span};
+use stillup_store::DeviceFilter;
+
+use crate::App;
+use crate::problem::{Problem, Result};
+use crate::request::{Body, Caller, Device, Id, MAX_LIMIT, Page, Query, cut_page};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct EditBody {
+    #[serde(default, deserialize_with = "present")]
+    name: Option<Option<String>>,
+    #[serde(default, deserialize_with = "present")]
+    tenant: Option<Option<String>>,
+    #[serde(default, deserialize_with = "present")]
+    region: Option<Option<String>>,
+    #[serde(default, deserialize_with = "present", rename = "type")]
+    kind: Option<Option<String>>,
+    #[serde(default, deserialize_with = "present")]
+    profile: Option<Option<String>>,
+    #[serde(default, deserialize_with = "present")]
+    period_s: Option<Option<f64>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct StatusBody {
+    ids: Vec<String>,
+}
+
+/// Tells a field that is null from one that is absent.
+fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    from: D,
+) -> std::result::Result<Option<T>, D::Error> {
+    T::deserialize(from).map(Some)
+}
+
+async fn describe(app: &App, mut devices: Vec<Facts>) -> Vec<Value> {
+    app.aggregator.freshen(&mut devices).await;
+    let describe = |Facts { id, name, registration, status, .. }: Facts| {
+        let needed = app.aggregator.profile(&registration.profile).map(|it| it.confirmations);
+        let recovering = status.state == presence::State::Recovering;
+        let config = registration.config().map(|config| {
+            json!({ "version": config.version, "acknowledged": status.acked_version == config.version })
+        });
+        json!({
+            "id": id,
+            "name": name,
+            "tenant": registration.tenant,
+            "region": registration.region,
+            "type": registration.kind,
+            "profile": registration.profile,
+            "parent": registration.parent,
+            "state": status.state,
+            "offline_reason": status.reason,
+            "last_seen": status.last_seen,
+            "state_changed": status.state_changed,
+            "period_s": registration.period.map(Span::json_secs),
+            "period_in_force_s": status.period.json_secs(),
+            "timeout_s": status.timeout.json_secs(),
+            "confirmations": recovering.then(|| json!({ "counted": status.signs, "needed": needed })),
+            "config": config,
+            "fault": status.fault.as_ref().map(|fault| fault.cause),
+            "fault_detail": status.fault.map(|fault| fault.detail).filter(|it| !it.is_empty()),
+            "firmware": status.firmware,
+            "rssi": status.rssi,
+            "backlog": status.backlog,
+            "dropped": status.dropped,
+            "duplicate_identity": status.duplicate_identity,
+        })
+    };
+    devices.into_iter().map(describe).collect()
+}
+
+pub async fn show(State(app): State<App>, Device(device): Device) -> Json<Value> {
+    Json(describe(&app, vec![device]).await.swap_remove(0))
+}
+
+pub async fn list(
+    State(app): State<App>,
+    Caller(scope): Caller,
+    query: Query,
+) -> Result<Json<Page<Value>>> {
+    let query =
+        query.only(&["state", "tenant", "region", "type", "parent", "q", "limit", "cursor"])?;
+    let limit = query.limit()?;
+    let filter = DeviceFilter {
+        state: query.get("state")?,
+        tenant: query.get("tenant")?,
+        region: query.get("region")?,
+        kind: query.get("type")?,
+        parent: query.get("parent")?,
+        prefix: query.get("q")?,
+        after: query.cursor(|id| DeviceId::validate(id).ok().map(|()| id.to_owned()))?,
+        limit: limit + 1,
+    };
+    if filter.prefix.as_ref().is_some_and(|prefix| prefix.len() > 1000) {
+        return Err(Problem::field("q", "it is longer than any id or name"));
+    }
+    let mut devices = app.aggregator.store().devices(&scope, filter).await?;
+    let next_cursor = cut_page(&mut devices, limit, |last| last.id.to_string());
+    Ok(Json(Page { items: describe(&app, devices).await, next_cursor }))
+}
+
+pub async fn status(
+    State(app): State<App>,
+    Caller(scope): Caller,
+    body: Body,
+) -> Result<Json<Value>> {
+    let StatusBody { mut ids } = body.json()?;
+    if ids.len() > MAX_LIMIT {
+        return Err(Problem::field(
+            "ids",
+            format!("at most {MAX_LIMIT} at once, not {}", ids.len()),
+        ));
+    }
+    let devices = app.aggregator.store().devices_by_id(&scope, ids.clone()).await?;
+    let mut found = devices.iter().peekable();
+    ids.retain(|id| found.next_if(|device| *device.id == **id).is_none());
+    Ok(Json(json!({ "items": describe(&app, devices).await, "unknown": ids })))
+}
+
+pub async fn counts(
+    State(app): State<App>,
+    Caller(scope): Caller,
+    query: Query,
+) -> Result<Json<Value>> {
+    let store = app.aggregator.store();
+    let counts = match query.only(&["tenant"])?.get::<String>("tenant")? {
+        None => store.counts(&scope).await?,
+        Some(tenant) if scope.admits(&tenant) => {
+            store.counts(&Scope::Tenant(tenant.into())).await?
+        }
+        Some(_) => Counts::default(),
+    };
+    let states = presence::State::ALL.iter().map(|it| (it.as_str().to_lowercase(), counts.of(*it)));
+    Ok(Json(states.chain([("total".to_owned(), counts.total())]).collect()))
+}
+
+pub async fn register(
+    State(app): State<App>,
+    Caller(scope): Caller,
+    Id(id): Id,
+    body: Body,
+) -> Result<(StatusCode, Json<Value>)> {
+    let EditBody { name, tenant, region, kind, profile, period_s } = body.json()?;
+    let period = period_s.map(|secs| secs.map(Span::from_secs_f64));
+    let edit = Edit { name, tenant, region, kind, profile, period };
+    let created = app.aggregator.register(scope.clone(), id.clone(), edit).await?;
+    let device = Device::find(&app, &scope, &id).await?;
+    Ok((if created { StatusCode::CREATED } else { StatusCode::OK }, show(State(app), device).await))
+}
+
+pub async fn remove(
+    State(app): State<App>,
+    Caller(scope): Caller,
+    Id(id): Id,
+) -> Result<StatusCode> {
+    app.aggregator.remove(scope, id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub async fn heartbeat(
+    State(app): State<App>,
+    Caller(scope): Caller,
+    Id(id): Id,
+    Body(payload): Body,
+) -> Result<StatusCode> {
+    app.aggregator.heartbeat(scope, id, payload).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub async fn mark_offline(
+    State(app): State<App>,
+    Caller(scope): Caller,
+    Id(id): Id,
+) -> Result<Json<Value>> {
+    app.aggregator.mark_offline(scope.clone(), id.clone()).await?;
+    let device = Device::find(&app, &scope, &id).await?;
+    Ok(show(State(app), device).await)
+}

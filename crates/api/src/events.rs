@@ -1,0 +1,39 @@
+//! Transitions as server-sent events.
+
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::IntoResponse;
+use axum::response::sse::{Event, KeepAlive, Sse};
+use futures_util::{StreamExt, stream};
+
+use crate::problem::{Problem, Result};
+use crate::request::Caller;
+use crate::{App, MAX_EVENT_STREAMS};
+
+pub async fn stream(
+    State(app): State<App>,
+    Caller(scope): Caller,
+    headers: HeaderMap,
+) -> Result<impl IntoResponse> {
+    let end = app.aggregator.store().feed_end().await?;
+    let after = match headers.get("last-event-id").filter(|id| !id.is_empty()) {
+        None => end,
+        Some(id) => (id.to_str().ok().and_then(|id| id.trim().parse::<i64>().ok()))
+            .ok_or_else(|| Problem::field("Last-Event-ID", "it must be the id of an event"))?,
+    };
+    let slot = app.event_streams.clone().try_acquire_owned().map_err(|_| {
+        let detail = format!("{MAX_EVENT_STREAMS} event streams are open, which is the limit");
+        Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail)
+    })?;
+    // On a store error the stream ends, and the client resumes from its last id.
+    let feed = app.aggregator.feed(scope, after.min(end));
+    let pages = stream::unfold((feed, slot), async |(mut feed, slot)| {
+        Some((feed.next().await.ok()?, (feed, slot)))
+    });
+    let events = pages
+        .flat_map(stream::iter)
+        .map(|entry| Event::default().id(entry.id.to_string()).json_data(entry));
+    let opening = stream::iter([Ok(Event::default().comment("transitions follow"))]);
+    let events = opening.chain(events).take_until(app.stop.cancelled_owned());
+    Ok(Sse::new(events).keep_alive(KeepAlive::default()))
+}

@@ -1,0 +1,57 @@
+use axum::Json;
+use axum::extract::State;
+use serde::Serialize;
+use serde_json::{Value, json};
+use stillup_protocol::Timestamp;
+use stillup_store::FeedEntry;
+
+use crate::App;
+use crate::problem::Result;
+use crate::repair::{self, Repair};
+use crate::request::{Caller, Device, Page, Query, cut_page};
+
+#[derive(Serialize)]
+pub struct Item {
+    #[serde(flatten)]
+    entry: FeedEntry,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    repair: Option<Repair>,
+}
+
+pub async fn list(
+    State(app): State<App>,
+    Caller(scope): Caller,
+    Device(device): Device,
+    query: Query,
+) -> Result<Json<Page<Item>>> {
+    let query = query.only(&["limit", "cursor"])?;
+    let (store, limit) = (app.aggregator.store(), query.limit()?);
+    let cursor = query.cursor(|cursor| cursor.parse::<i64>().ok())?.unwrap_or(i64::MAX);
+    // The entry at the cursor is fetched again, because it ends the outage before it.
+    let mut entries = store.history(device.key, cursor.saturating_add(1), limit + 2).await?;
+    let mut ended = entries.first().filter(|it| it.id == cursor).map(|it| it.transition.at);
+    entries.retain(|entry| entry.id != cursor);
+    let next_cursor = cut_page(&mut entries, limit, |last| last.id.to_string());
+
+    let gateway = match &device.registration.parent {
+        Some(parent) => Device::find(&app, &scope, parent).await?.0.key,
+        None => device.key,
+    };
+    let mut items = Vec::with_capacity(entries.len());
+    for entry in entries {
+        let repair = repair::explain(store, gateway, &entry.transition, ended).await?;
+        ended = Some(entry.transition.at);
+        items.push(Item { entry, repair });
+    }
+    Ok(Json(Page { items, next_cursor }))
+}
+
+pub async fn unobserved(State(app): State<App>, query: Query) -> Result<Json<Page<Value>>> {
+    let query = query.only(&["from", "to", "limit", "cursor"])?;
+    let (mut period, limit) = (query.period()?, query.limit()?);
+    period.to = query.cursor(|cursor| cursor.parse().ok().map(Timestamp))?.unwrap_or(period.to);
+    let mut spells = app.aggregator.store().spells(period, limit + 1).await?;
+    let next_cursor = cut_page(&mut spells, limit, |last| (last.from.0 - 1).to_string());
+    let items = spells.iter().map(|spell| json!({ "from": spell.from, "to": spell.to })).collect();
+    Ok(Json(Page { items, next_cursor }))
+}

@@ -1,0 +1,79 @@
+//! Errors as RFC 9457 problem documents.
+
+use std::fmt::Display;
+
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
+use stillup_aggregator::CommandError;
+use stillup_presence::Refusal;
+use stillup_protocol::truncate;
+use stillup_store::StoreError;
+
+pub type Result<T> = std::result::Result<T, Problem>;
+
+#[derive(Debug)]
+pub struct Problem {
+    status: StatusCode,
+    detail: String,
+    field: Option<String>,
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, detail: impl Display) -> Self {
+        Self { status, detail: detail.to_string(), field: None }
+    }
+
+    pub fn field(field: &str, why: impl Display) -> Self {
+        let field = truncate(field, 100);
+        Self {
+            field: Some(field.to_owned()),
+            ..Self::new(StatusCode::BAD_REQUEST, format!("{field}: {why}"))
+        }
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let mut body = json!({
+            "type": "about:blank",
+            "title": self.status.canonical_reason(),
+            "status": self.status.as_u16(),
+            "detail": truncate(&self.detail, 1000),
+        });
+        if let Some(field) = self.field {
+            body["field"] = field.into();
+        }
+        let media_type = [(header::CONTENT_TYPE, "application/problem+json")];
+        (self.status, media_type, body.to_string()).into_response()
+    }
+}
+
+impl From<StoreError> for Problem {
+    fn from(error: StoreError) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
+    }
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Invalid { field, why } => Self::field(field, why),
+            Refusal::NotFound => Self::new(StatusCode::NOT_FOUND, refusal),
+            Refusal::DeviceLimit(_) | Refusal::NeverHeard => {
+                Self::new(StatusCode::CONFLICT, refusal)
+            }
+        }
+    }
+}
+
+impl From<CommandError> for Problem {
+    fn from(error: CommandError) -> Self {
+        match error {
+            CommandError::Refused(refusal) => refusal.into(),
+            CommandError::Busy | CommandError::NotStored => {
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
+            }
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! The parts of a request, each refused with a problem that names the field.
+
+use std::convert::Infallible;
+use std::fmt::Display;
+use std::str::FromStr;
+
+use axum::body::Bytes;
+use axum::extract::{FromRequest, FromRequestParts, Path, Request};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use stillup_presence::{Facts, Refusal, Scope};
+use stillup_protocol::{DeviceId, Timestamp};
+use stillup_store::Period;
+
+use crate::problem::{Problem, Result};
+use crate::{App, MAX_BODY_BYTES};
+
+const DEFAULT_LIMIT: usize = 100;
+pub const MAX_LIMIT: usize = 1000;
+
+/// Whose devices the caller may see. Every handler takes it from here.
+pub struct Caller(pub Scope);
+
+pub struct Id(pub DeviceId);
+
+/// The stored device that the path names.
+pub struct Device(pub Facts);
+
+/// The query string. An empty value counts as absent.
+pub struct Query(Vec<(String, String)>);
+
+pub struct Body(pub Bytes);
+
+#[derive(Serialize)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    pub next_cursor: Option<String>,
+}
+
+impl FromRequestParts<App> for Caller {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(_: &mut Parts, _: &App) -> std::result::Result<Self, Infallible> {
+        Ok(Self(Scope::All))
+    }
+}
+
+impl FromRequestParts<App> for Id {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let path = Path::<String>::from_request_parts(parts, app).await;
+        let Path(id) = path.map_err(|_| Problem::field("id", "it is not UTF-8 text"))?;
+        id.parse().map(Self).map_err(|error| Problem::field("id", error))
+    }
+}
+
+impl FromRequestParts<App> for Device {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let Ok(Caller(scope)) = Caller::from_request_parts(parts, app).await;
+        let Id(id) = Id::from_request_parts(parts, app).await?;
+        Self::find(app, &scope, &id).await
+    }
+}
+
+impl Device {
+    pub async fn find(app: &App, scope: &Scope, id: &str) -> Result<Self> {
+        let mut found = app.aggregator.store().devices_by_id(scope, vec![id.to_owned()]).await?;
+        Ok(Self(found.pop().ok_or(Refusal::NotFound)?))
+    }
+}
+
+impl FromRequestParts<App> for Query {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(
+        parts: &mut Parts,
+        _: &App,
+    ) -> std::result::Result<Self, Infallible> {
+        let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        Ok(Self(pairs.into_owned().collect()))
+    }
+}
+
+impl Query {
+    /// Refuses other parameters: a misspelt filter must not pass for an answer.
+    pub fn only(self, known: &[&str]) -> Result<Self> {
+        for (index, (name, _)) in self.0.iter().enumerate() {
+            if !known.contains(&name.as_str()) {
+                return Err(Problem::field(name, format!("unknown; use {}", known.join(", "))));
+            }
+            if self.0[..index].iter().any(|(earlier, _)| earlier == name) {
+                return Err(Problem::field(name, "it is given twice"));
+            }
+        }
+        Ok(self)
+    }
+
+    pub fn get<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>> {
+        let value = self.0.iter().find(|(known, value)| known == name && !value.is_empty());
+        value.map(|(_, value)| value.parse().map_err(|why| Problem::field(name, why))).transpose()
+    }
+
+    pub fn limit(&self) -> Result<usize> {
+        match self.get("limit") {
+            Ok(None) => Ok(DEFAULT_LIMIT),
+            Ok(Some(limit @ 1..=MAX_LIMIT)) => Ok(limit),
+            _ => Err(Problem::field("limit", format!("it must be a number from 1 to {MAX_LIMIT}"))),
+        }
+    }
+
+    pub fn cursor<T>(&self, read: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
+        let wrong = || Problem::field("cursor", "pass a next_cursor from this route, unchanged");
+        self.get::<String>("cursor")?.map(|cursor| read(&cursor).ok_or_else(wrong)).transpose()
+    }
+
+    pub fn period(&self) -> Result<Period> {
+        let time = |name| -> Result<Option<Timestamp>> {
+            let Some(text) = self.get::<String>(name)? else { return Ok(None) };
+            // The + of an offset arrives as a space unless it was escaped.
+            let parsed = text.parse().or_else(|why| text.replace(' ', "+").parse().or(Err(why)));
+            parsed.map(Some).map_err(|why| Problem::field(name, why))
+        };
+        let from = time("from")?.unwrap_or(Period::ALWAYS.from);
+        let to = time("to")?.unwrap_or(Period::ALWAYS.to);
+        if from > to {
+            Err(Problem::field("from", "it is later than `to`"))
+        } else {
+            Ok(Period { from, to })
+        }
+    }
+}
+
+impl FromRequest<App> for Body {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self> {
+        Bytes::from_request(request, app).await.map(Self).map_err(|refused| {
+            match refused.status() {
+                status @ StatusCode::PAYLOAD_TOO_LARGE => {
+                    Problem::new(status, format!("the body is larger than {MAX_BODY_BYTES} bytes"))
+                }
+                status => Problem::new(status, refused.body_text()),
+            }
+        })
+    }
+}
+
+impl Body {
+    /// Whatever its media type says. No body means an empty object.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        let bytes = self.0.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.0).trim_ascii();
+        let object = match serde_json::from_slice(if bytes.is_empty() { b"{}" } else { bytes }) {
+            Ok(object @ serde_json::Value::Object(_)) => object,
+            Ok(_) => return Err(Problem::field("body", "it must be a JSON object")),
+            Err(error) => return Err(Problem::field("body", format!("it is not JSON: {error}"))),
+        };
+        serde_path_to_error::deserialize(object).map_err(|error| {
+            let (path, why) = (error.path().to_string(), error.into_inner().to_string());
+            // The path of a missing field is its parent's.
+            Problem::field(
+                if path == "." { why.split('`').nth(1).unwrap_or("body") } else { &path },
+                &why,
+            )
+        })
+    }
+}
+
+/// Cuts rows, fetched with one to spare, down to a page, and gives the cursor for the next.
+pub fn cut_page<T>(
+    rows: &mut Vec<T>,
+    limit: usize,
+    cursor: impl Fn(&T) -> String,
+) -> Option<String> {
+    let more = rows.len() > limit;
+    rows.truncate(limit);
+    rows.last().filter(|_| more).map(cursor)
+}

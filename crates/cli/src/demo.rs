@@ -1,0 +1,93 @@
+//! The aggregator and a small simulated farm, with each fault and each verdict on the terminal.
+
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::time::Instant;
+
+use stillup_aggregator::Handle;
+use stillup_presence::{Edit, Reason, Scope, State, Transition};
+use stillup_protocol::Topics;
+use stillup_shell::print;
+use stillup_sim::Scenario;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::config::{BrokerChoice, Config};
+use crate::serve::{Server, shutdown_signal};
+
+pub async fn run(http: Option<SocketAddr>) -> anyhow::Result<()> {
+    let (shutdown, mut hangup) = (shutdown_signal()?, signal(SignalKind::hangup())?);
+    let scenario = Scenario::load("demo")?;
+    let directory = tempfile::Builder::new().prefix("stillup-demo-").tempdir()?;
+    let config = Config {
+        data_dir: directory.path().join("aggregator"),
+        http: http.unwrap_or_else(|| usual_or_free(8080)),
+        broker: BrokerChoice::Embedded(usual_or_free(1883)),
+        topics: Topics::default(),
+        client_id: None,
+        presence: scenario.settings.clone(),
+        warnings: Vec::new(),
+    };
+    let server = Server::start(&config).await?;
+    let (aggregator, broker) = (server.handle(), server.broker.url.clone());
+    for gateway in scenario.gateways() {
+        let text = |text: &str| Some(Some(text.to_owned()));
+        let edit =
+            Edit { region: text(&gateway.field.name), kind: text("gateway"), ..Edit::default() };
+        aggregator.register(Scope::All, gateway.id, edit).await?;
+    }
+    print(format!(
+        "{}\n\n  API     http://{}/api/v1/devices\n  Broker  {broker}\n\n\
+         Lines with >> are what happens on the farm. The others are stillup's verdicts.\n\
+         Ctrl-C ends the demo and removes its data.\n",
+        scenario.description, server.http,
+    ))?;
+
+    let started = Instant::now();
+    let say = |line: String| {
+        let secs = started.elapsed().as_secs();
+        drop(print(format!("{:02}:{:02}  {line}", secs / 60, secs % 60)));
+    };
+    let narrate = |line: &str| say(format!(">> {line}"));
+    let farm =
+        stillup_sim::live::run(&scenario, 1, &broker, &config.topics, directory.path(), narrate);
+    let mut outcome = Ok(());
+    let show = async {
+        tokio::select! {
+            ended = farm => outcome = ended,
+            ended = follow(&aggregator, say) => outcome = ended,
+            () = shutdown => {}
+            _ = hangup.recv() => {}
+        }
+    };
+    server.run_until(show).await?;
+    outcome
+}
+
+fn usual_or_free(port: u16) -> SocketAddr {
+    let is_free = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok();
+    (Ipv4Addr::LOCALHOST, if is_free { port } else { 0 }).into()
+}
+
+async fn follow(aggregator: &Handle, say: impl Fn(String)) -> anyhow::Result<()> {
+    let mut feed = aggregator.feed(Scope::All, 0);
+    loop {
+        for entry in feed.next().await? {
+            let it = &entry.transition;
+            say(format!("   {:<18}{:<12}{}", it.device_id, it.to, explain(it)));
+        }
+    }
+}
+
+fn explain(it: &Transition) -> String {
+    let why = match (it.from, it.to, it.reason) {
+        (_, _, Some(Reason::Timeout)) => &format!("no sign of life for {}", it.timeout),
+        (_, _, Some(Reason::Lwt)) => "the broker lost its connection",
+        (_, _, Some(Reason::Shutdown)) => "it said goodbye",
+        (_, _, Some(Reason::Gateway)) => "its gateway is offline",
+        (_, _, Some(Reason::Manual)) => "an operator said so",
+        (State::Inactive, ..) => "first heard",
+        (_, State::Recovering, _) => "heard again, and not yet confirmed",
+        (State::Recovering, ..) => "confirmed",
+        _ => "back with its gateway",
+    };
+    it.reason.map_or_else(|| why.to_owned(), |reason| format!("{reason}: {why}"))
+}

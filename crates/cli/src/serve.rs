@@ -1,0 +1,160 @@
+//! Puts the store, the broker, the aggregator and the API together.
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use stillup_aggregator::{Aggregator, Handle, Options, StartError};
+use stillup_mqtt::Broker;
+use stillup_protocol::Channel;
+use stillup_shell::{ConfigError, print};
+use stillup_store::SqliteStore;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::config::{BrokerChoice, Config};
+
+/// How long the first request may be kept waiting so that it finds us listening.
+const FIRST_PROBE: Duration = Duration::from_millis(500);
+
+pub struct Server {
+    pub http: SocketAddr,
+    pub broker: Broker,
+    listener: TcpListener,
+    aggregator: Aggregator,
+    /// Runs until it is dropped.
+    embedded: Option<Box<dyn Send>>,
+}
+
+pub async fn run(config: Config) -> anyhow::Result<()> {
+    let shutdown = shutdown_signal()?;
+    let mut hangups = signal(SignalKind::hangup())?;
+    tokio::spawn(async move {
+        while hangups.recv().await.is_some() {
+            tracing::warn!("SIGHUP changes nothing; restart to read the configuration again");
+        }
+    });
+    config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let server = Server::start(&config).await?;
+    let (http, url) = (reachable(server.http), &server.broker.url);
+    print(format!(
+        "stillup is running.\n  \
+         API     http://{}\n  \
+         Broker  {url} ({})\n  \
+         Data    {}\n\
+         Try:\n  \
+         curl -X POST http://{http}/api/v1/devices/pump-1/heartbeat; curl http://{http}/api/v1/devices/pump-1\n  \
+         mosquitto_pub -h {} -p {} -t {} -n",
+        server.http,
+        if server.embedded.is_some() { "embedded" } else { "external" },
+        config.data_dir.display(),
+        url.host,
+        url.port,
+        config.topics.device("pump-2", Channel::Heartbeat),
+    ))?;
+    server.run_until(shutdown).await?;
+    tracing::info!("stopped, with everything stored");
+    Ok(())
+}
+
+impl Server {
+    pub async fn start(config: &Config) -> anyhow::Result<Self> {
+        let store = Arc::new(SqliteStore::open(&config.data_dir)?);
+        let listener = TcpListener::bind(config.http).await;
+        let listener =
+            listener.map_err(|error| cannot_listen("http.listen", config.http, &error))?;
+        let (broker, embedded) = match &config.broker {
+            BrokerChoice::External(broker) => (broker.clone(), None),
+            BrokerChoice::Embedded(address) => {
+                embed(*address).map(|(broker, it)| (broker, Some(it)))?
+            }
+        };
+        let options = Options {
+            broker: broker.clone(),
+            topics: config.topics.clone(),
+            client_id: config.client_id.clone(),
+            presence: config.presence.clone(),
+        };
+        let aggregator = Aggregator::start(store, options).await.map_err(|error| match error {
+            StartError::Profile(missing) => anyhow!(ConfigError(missing.to_string())),
+            error => error.into(),
+        })?;
+        let handle = aggregator.handle();
+        let listening = async {
+            while !handle.readiness().listening {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+        };
+        let _ = tokio::time::timeout(FIRST_PROBE, listening).await;
+        Ok(Self { http: listener.local_addr()?, broker, listener, aggregator, embedded })
+    }
+
+    pub fn handle(&self) -> Handle {
+        self.aggregator.handle()
+    }
+
+    /// Stops from the outside in: requests, then the aggregator, then the broker.
+    pub async fn run_until(self, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
+        let stop_api = CancellationToken::new();
+        let api = tokio::spawn(stillup_api::serve(
+            self.listener,
+            self.aggregator.handle(),
+            stop_api.clone(),
+        ));
+        let requests_drained = async {
+            shutdown.await;
+            stop_api.cancel();
+            let _ = api.await;
+        };
+        self.aggregator.run_until(requests_drained).await?;
+        drop(self.embedded);
+        Ok(())
+    }
+}
+
+#[cfg(feature = "broker")]
+fn embed(address: SocketAddr) -> anyhow::Result<(Broker, Box<dyn Send>)> {
+    let embedded = stillup_broker::EmbeddedBroker::start(address).map_err(|error| {
+        anyhow!(
+            "{}, or set mqtt.url to use a broker that is there",
+            cannot_listen("mqtt.listen", address, &error)
+        )
+    })?;
+    Ok((reachable(embedded.address()).into(), Box::new(embedded)))
+}
+
+#[cfg(not(feature = "broker"))]
+fn embed(_: SocketAddr) -> anyhow::Result<(Broker, Box<dyn Send>)> {
+    Err(ConfigError("this build has no embedded broker; set mqtt.url".to_owned()).into())
+}
+
+fn cannot_listen(key: &str, address: SocketAddr, error: &io::Error) -> anyhow::Error {
+    let cause = match error.kind() {
+        io::ErrorKind::AddrInUse => "the port is already in use".to_owned(),
+        _ => error.to_string(),
+    };
+    anyhow!("cannot listen on {address}: {cause}; set {key} to another address")
+}
+
+/// Where to connect to a listener on this machine.
+fn reachable(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    address
+}
+
+/// Completes on SIGTERM or SIGINT, even one that comes before it is first awaited.
+pub fn shutdown_signal() -> io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

@@ -1,0 +1,414 @@
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+use serde::{Deserialize, Serialize};
+use stillup_protocol::{
+    Ack, Backlog, BootId, Channel, ConfigAck, DeviceConfig, Entry, Event, FORMAT_VERSION,
+    Heartbeat, MAX_PERIOD, MIN_PERIOD, Moment, Report, SensorEvidence, Span, Status, Timestamp,
+    to_json,
+};
+
+use crate::evidence::Evidence;
+use crate::link::{Due, Link};
+use crate::outbox::Outbox;
+use crate::timing::{Timing, default_commit_interval};
+use crate::{Outcome, Spool, SpoolSummary};
+
+/// A gateway with nothing to report still asks for an acknowledgement this often.
+const IDLE_REPORT: Span = Span::minutes(30);
+/// How long a stopping gateway goes on handing over its records.
+const LAST_WORDS: Span = Span::secs(1);
+
+/// One run of a gateway's agent.
+#[derive(Debug)]
+pub struct Gateway {
+    settings: Settings,
+    timing: Timing,
+    link: Link,
+    outbox: Outbox,
+    evidence: Evidence,
+    discovers: Vec<Arc<str>>,
+    rssi: Option<i16>,
+    actions: VecDeque<Action>,
+    next_beat: Moment,
+    /// The aggregator is acknowledging. A broker that answers does not make it so.
+    healthy: bool,
+    ack_due: Moment,
+    last_ack: Option<Moment>,
+    /// The next beat must be a report, even with no sensor to report on.
+    report_at: Moment,
+    config_to_ack: Option<ConfigAck>,
+    uplink_down: bool,
+    stop_at: Moment,
+}
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// T, unless the aggregator has set another.
+    pub period: Span,
+    pub commit_interval: Option<Span>,
+    pub firmware: Arc<str>,
+    /// Names the monotonic clock. Runs that share one can date each other's records.
+    pub clock: u64,
+    pub jitter: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Action {
+    /// Then call [`Gateway::connected`] or [`Gateway::disconnected`].
+    Connect {
+        keep_alive_secs: u16,
+        will: Status,
+    },
+    Publish(Uplink),
+    Ping,
+    /// Drop the connection, or the attempt. Do not report it back.
+    Abandon,
+    /// Send what is queued, and disconnect so that no will fires. Do not report it back.
+    Close,
+    Exit,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Uplink {
+    Status(Status),
+    Heartbeat(Heartbeat),
+    Report(Report),
+    Backlog(Backlog),
+    ConfigAck(ConfigAck),
+}
+
+/// How the gateway is doing, for an installer who stands next to it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Overview {
+    pub connected: bool,
+    pub healthy: bool,
+    pub last_ack_age: Option<Span>,
+    pub period: Span,
+    pub commit_interval: Span,
+    pub rssi: Option<i16>,
+    pub in_memory: usize,
+    pub spool: SpoolSummary,
+    pub sensors: Vec<SensorEvidence>,
+}
+
+impl Uplink {
+    pub fn channel(&self) -> Channel {
+        match self {
+            Self::Status(_) => Channel::Status,
+            Self::Heartbeat(_) => Channel::Heartbeat,
+            Self::Report(_) => Channel::Report,
+            Self::Backlog(_) => Channel::Backlog,
+            Self::ConfigAck(_) => Channel::ConfigAck,
+        }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        match self {
+            Self::Status(status) => status.encode(),
+            Self::Heartbeat(heartbeat) => to_json(heartbeat),
+            Self::Report(report) => to_json(report),
+            Self::Backlog(backlog) => backlog.encode(),
+            Self::ConfigAck(ack) => to_json(ack),
+        }
+    }
+
+    /// Beats go at QoS 1: the broker's answer tells a dead link from an absent aggregator.
+    pub fn is_beat(&self) -> bool {
+        matches!(self, Self::Heartbeat(_) | Self::Report(_))
+    }
+}
+
+impl Gateway {
+    /// `seed` must be new for each run: the boot id comes from it.
+    pub fn new(now: Moment, settings: Settings, spool: Spool, seed: u64) -> Self {
+        let rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let mut timing = Timing { period: settings.period, rng, jitter: settings.jitter };
+        timing.period = spool.config().period.unwrap_or(settings.period);
+        let commit_interval =
+            settings.commit_interval.unwrap_or(default_commit_interval(timing.period));
+        let mut gateway = Self {
+            link: Link::new(now + timing.first_connect()),
+            outbox: Outbox::new(
+                spool,
+                BootId(timing.rng.random()),
+                settings.clock,
+                commit_interval,
+            ),
+            settings,
+            timing,
+            evidence: Evidence::default(),
+            discovers: Vec::new(),
+            rssi: None,
+            actions: VecDeque::new(),
+            next_beat: Moment::NEVER,
+            healthy: false,
+            ack_due: Moment::NEVER,
+            last_ack: None,
+            report_at: now,
+            config_to_ack: None,
+            uplink_down: false,
+            stop_at: Moment::NEVER,
+        };
+        gateway.record(now, Event::Started);
+        gateway
+    }
+
+    /// What a power cut leaves.
+    pub fn into_spool(self) -> Spool {
+        self.outbox.spool
+    }
+
+    /// Starts reporting on a sensor, or changes its period. False if there are too many.
+    pub fn watch(&mut self, now: Moment, sensor: &Arc<str>, period: Span) -> bool {
+        self.evidence.watch(now, sensor, period)
+    }
+
+    /// Forgets every sensor that is not in `configured` or named with a prefix that it `discovers`.
+    pub fn keep_sensors(&mut self, now: Moment, configured: &[Arc<str>], discovers: Vec<Arc<str>>) {
+        self.evidence.retain(|name| {
+            configured.iter().any(|it| **it == *name)
+                || discovers.iter().any(|it| name.starts_with(&**it))
+        });
+        (self.discovers, self.report_at) = (discovers, now);
+    }
+
+    pub fn observe(&mut self, now: Moment, sensor: &str, outcome: Outcome) {
+        for entry in self.evidence.observe(now, sensor, outcome).into_iter().flatten() {
+            self.outbox.push(now, entry);
+        }
+    }
+
+    pub fn set_rssi(&mut self, rssi: Option<i16>) {
+        self.rssi = rssi;
+    }
+
+    pub fn connected(&mut self, now: Moment) {
+        self.link.established(now);
+        if std::mem::take(&mut self.uplink_down) {
+            self.record(now, Event::UplinkUp);
+        }
+        self.publish(Uplink::Status(Status::Online(self.heartbeat())));
+        (self.next_beat, self.report_at) = (now, now);
+    }
+
+    /// The connection ended, or could not be made.
+    pub fn disconnected(&mut self, now: Moment) {
+        self.actions.clear();
+        if self.link.is_up() && !std::mem::replace(&mut self.uplink_down, true) {
+            self.record(now, Event::UplinkDown);
+        }
+        self.link.lost(now, &mut self.timing);
+        self.lose_health();
+    }
+
+    /// Anything at all came from the broker.
+    pub fn broker_answered(&mut self) {
+        self.link.answered();
+    }
+
+    pub fn acknowledged(&mut self, now: Moment, ack: &Ack) {
+        if ack.up.is_some() {
+            // Another box with our id gets its acknowledgements on our topic.
+            if ack.boot != self.outbox.boot {
+                return;
+            }
+            if !std::mem::replace(&mut self.healthy, true) {
+                self.outbox.resume();
+            }
+            if ack.up >= Some(self.report_at) {
+                self.report_at = now + IDLE_REPORT;
+            }
+        }
+        (self.ack_due, self.last_ack) = (Moment::NEVER, Some(now));
+        self.outbox.acknowledged(now, ack, &self.timing);
+    }
+
+    /// The aggregator's config for this gateway. The default withdraws it.
+    pub fn configured(&mut self, now: Moment, config: DeviceConfig) {
+        if config.period.is_some_and(|period| !(MIN_PERIOD..=MAX_PERIOD).contains(&period)) {
+            return;
+        }
+        self.outbox.spool.save_config(config);
+        self.config_to_ack = (config.version > 0).then_some(ConfigAck { version: config.version });
+        let period = config.period.unwrap_or(self.settings.period);
+        if std::mem::replace(&mut self.timing.period, period) == period {
+            return;
+        }
+        self.outbox.commit_interval =
+            self.settings.commit_interval.unwrap_or(default_commit_interval(period));
+        // The aggregator must hear of the new period before it is acted on.
+        self.next_beat = now;
+        if self.link.is_up() && self.timing.keep_alive_secs() > self.link.keep_alive_secs {
+            self.actions.push_back(Action::Close);
+            self.link.replace(now);
+            self.lose_health();
+        }
+    }
+
+    /// Saves what is in memory, hands over what it can, says goodbye, and exits.
+    pub fn stop(&mut self, now: Moment) {
+        self.record(now, Event::Stopped);
+        self.outbox.commit(now);
+        self.stop_at = now + LAST_WORDS;
+    }
+
+    /// The next thing to do. Call it until it returns `None`, after every input and deadline.
+    pub fn poll(&mut self, now: Moment) -> Option<Action> {
+        if self.actions.is_empty() {
+            self.decide(now);
+        }
+        self.actions.pop_front()
+    }
+
+    pub fn next_deadline(&self) -> Moment {
+        let beat = if self.link.is_up() { self.next_beat } else { Moment::NEVER };
+        let replay = if self.healthy { self.outbox.replay_at(&self.timing) } else { Moment::NEVER };
+        let link = self.link.next().0;
+        link.min(beat).min(replay).min(self.ack_due).min(self.outbox.commit_at()).min(self.stop_at)
+    }
+
+    /// A time that has surely passed, whatever the gateway's wall clock says.
+    pub fn server_time(&self, now: Moment) -> Option<Timestamp> {
+        self.outbox.epoch.map(|epoch| epoch.server_time(now)).or(self.outbox.spool.server_time())
+    }
+
+    pub fn period(&self) -> Span {
+        self.timing.period
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        self.healthy
+    }
+
+    pub fn overview(&self, now: Moment) -> Overview {
+        Overview {
+            connected: self.link.is_up(),
+            healthy: self.healthy,
+            last_ack_age: self.last_ack.map(|at| now - at),
+            period: self.timing.period,
+            commit_interval: self.outbox.commit_interval,
+            rssi: self.rssi,
+            in_memory: self.outbox.in_memory(),
+            spool: self.outbox.spool.summary(),
+            sensors: self.evidence.testify(now),
+        }
+    }
+
+    fn decide(&mut self, now: Moment) {
+        if self.stop_at != Moment::NEVER
+            && (now >= self.stop_at || !self.healthy || self.outbox.spool.waiting() == 0)
+        {
+            return self.leave(now);
+        }
+        if now >= self.outbox.commit_at() {
+            self.outbox.commit(now);
+        }
+        if now >= self.ack_due {
+            self.lose_health();
+        }
+        let (at, due) = self.link.next();
+        if now >= at {
+            return self.tend_link(now, due);
+        }
+        if !self.link.is_up() {
+            return;
+        }
+        if now >= self.next_beat {
+            self.beat(now);
+        }
+        if let Some(ack) = self.config_to_ack.take() {
+            self.publish(Uplink::ConfigAck(ack));
+        }
+        if self.healthy
+            && now >= self.outbox.replay_at(&self.timing)
+            && let Some(backlog) = self.outbox.replay(now, &self.timing)
+        {
+            self.publish(Uplink::Backlog(backlog));
+        }
+    }
+
+    fn tend_link(&mut self, now: Moment, due: Due) {
+        let action = match due {
+            Due::Connect => {
+                self.link.connect(now, &mut self.timing);
+                let will = Status::Will(Some(self.link.conn.clone()));
+                Action::Connect { keep_alive_secs: self.link.keep_alive_secs, will }
+            }
+            Due::GiveUp => {
+                self.disconnected(now);
+                Action::Abandon
+            }
+            Due::Ping => {
+                self.link.asked(now, &self.timing);
+                Action::Ping
+            }
+        };
+        self.actions.push_back(action);
+    }
+
+    fn beat(&mut self, now: Moment) {
+        self.next_beat = now + self.timing.beat_interval();
+        self.link.asked(now, &self.timing);
+        let idle =
+            self.evidence.is_empty() && self.discovers.is_empty() && self.outbox.in_memory() == 0;
+        if idle && self.healthy && now < self.report_at {
+            return self.publish(Uplink::Heartbeat(self.heartbeat()));
+        }
+        self.ack_due = self.ack_due.min(now + self.timing.patience());
+        let SpoolSummary { waiting, dropped, fault, .. } = self.outbox.spool.summary();
+        if waiting > 0 {
+            self.report_at = now + Span::millis(1);
+        }
+        let report = Report {
+            v: FORMAT_VERSION,
+            heartbeat: self.heartbeat(),
+            boot: self.outbox.boot,
+            up: now,
+            epoch: self.outbox.epoch.map(|epoch| epoch.time.0),
+            sensors: self.evidence.testify(now),
+            discovers: self.discovers.clone(),
+            // A metered link is not spent on records while nobody acknowledges them.
+            records: if self.healthy { self.outbox.for_report() } else { Vec::new() },
+            backlog: waiting,
+            dropped,
+            fault,
+        };
+        self.publish(Uplink::Report(report));
+    }
+
+    fn leave(&mut self, now: Moment) {
+        if self.outbox.in_memory() > 0 {
+            self.outbox.commit(now);
+        }
+        if self.link.is_up() {
+            self.publish(Uplink::Status(Status::Goodbye(Some(self.link.conn.clone()))));
+            self.actions.push_back(Action::Close);
+        }
+        self.actions.push_back(Action::Exit);
+    }
+
+    fn lose_health(&mut self) {
+        (self.healthy, self.ack_due) = (false, Moment::NEVER);
+        self.outbox.start_over();
+    }
+
+    fn heartbeat(&self) -> Heartbeat {
+        Heartbeat {
+            fw: Some(self.settings.firmware.clone()),
+            rssi: self.rssi,
+            period: Some(self.timing.period),
+            conn: Some(self.link.conn.clone()),
+        }
+    }
+
+    fn publish(&mut self, message: Uplink) {
+        self.actions.push_back(Action::Publish(message));
+    }
+
+    fn record(&mut self, now: Moment, event: Event) {
+        self.outbox.push(now, Entry { event: Some(event), ..Entry::default() });
+    }
+}

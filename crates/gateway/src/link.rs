@@ -1,0 +1,86 @@
+//! The connection to the broker: when to make one, and when to give one up.
+
+use rand::RngExt;
+use stillup_protocol::{Conn, Moment, Span};
+
+use crate::timing::Timing;
+
+#[derive(Debug)]
+pub(crate) struct Link {
+    phase: Phase,
+    failures: u32,
+    pub conn: Conn,
+    pub keep_alive_secs: u16,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Phase {
+    Waiting { until: Moment },
+    Connecting { until: Moment },
+    Up { since: Moment, last_sent: Moment, answer_due: Moment },
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Due {
+    Connect,
+    GiveUp,
+    Ping,
+}
+
+impl Link {
+    pub fn new(first_connect: Moment) -> Self {
+        let phase = Phase::Waiting { until: first_connect };
+        Self { phase, failures: 0, conn: Conn::new(""), keep_alive_secs: 0 }
+    }
+
+    pub fn is_up(&self) -> bool {
+        matches!(self.phase, Phase::Up { .. })
+    }
+
+    pub fn next(&self) -> (Moment, Due) {
+        match self.phase {
+            Phase::Waiting { until } => (until, Due::Connect),
+            Phase::Connecting { until } => (until, Due::GiveUp),
+            // Heartbeats keep the connection alive, unless T is too long for MQTT's keep-alive.
+            Phase::Up { last_sent, answer_due: Moment::NEVER, .. } => {
+                (last_sent + Span::secs(self.keep_alive_secs.into()) * 9 / 10, Due::Ping)
+            }
+            Phase::Up { answer_due, .. } => (answer_due, Due::GiveUp),
+        }
+    }
+
+    pub fn connect(&mut self, now: Moment, timing: &mut Timing) {
+        self.conn = Conn::new(&format!("{:08x}", timing.rng.random::<u32>()));
+        self.keep_alive_secs = timing.keep_alive_secs();
+        self.phase = Phase::Connecting { until: now + timing.connect_timeout() };
+    }
+
+    pub fn established(&mut self, now: Moment) {
+        self.phase = Phase::Up { since: now, last_sent: now, answer_due: Moment::NEVER };
+    }
+
+    pub fn lost(&mut self, now: Moment, timing: &mut Timing) {
+        if matches!(self.phase, Phase::Up { since, .. } if now - since >= timing.stable_after()) {
+            self.failures = 0;
+        }
+        self.phase = Phase::Waiting { until: now + timing.backoff(self.failures) };
+        self.failures = self.failures.saturating_add(1);
+    }
+
+    pub fn replace(&mut self, now: Moment) {
+        self.phase = Phase::Waiting { until: now };
+    }
+
+    /// Something was sent that the broker must answer.
+    pub fn asked(&mut self, now: Moment, timing: &Timing) {
+        if let Phase::Up { last_sent, answer_due, .. } = &mut self.phase {
+            (*last_sent, *answer_due) = (now, (now + timing.patience()).min(*answer_due));
+        }
+    }
+
+    pub fn answered(&mut self) {
+        if let Phase::Up { answer_due, .. } = &mut self.phase {
+            *answer_due = Moment::NEVER;
+        }
+    }
+}

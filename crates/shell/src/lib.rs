@@ -1,0 +1,12 @@
+//! How both programs meet their user: settings files, logs, exit statuses and tables.
+
+mod output;
+mod program;
+mod settings;
+mod size;
+
+pub use output::{Progress, print, table};
+pub use program::{run, run_logging};
+pub use settings::{ConfigError, Secret, Source, decode_text, suggest};
+pub use size::Size;
+pub use tracing_subscriber::filter::LevelFilter;

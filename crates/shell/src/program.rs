@@ -1,0 +1,27 @@
+//! Logs and exit statuses.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
+use crate::ConfigError;
+
+/// Runs a command. An error becomes one line, and status 2 if it is one of configuration.
+pub fn run(command: impl FnOnce() -> anyhow::Result<()>) -> ExitCode {
+    run_logging(LevelFilter::INFO, command)
+}
+
+/// `level` applies unless `STILLUP_LOG` names another.
+pub fn run_logging(level: LevelFilter, command: impl FnOnce() -> anyhow::Result<()>) -> ExitCode {
+    let level = std::env::var("STILLUP_LOG").ok().and_then(|it| it.parse().ok()).unwrap_or(level);
+    // A log that cannot be written, on a full disk or a closed pipe, must not end the program.
+    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
+    let ours = Targets::new().with_target("stillup", level);
+    tracing_subscriber::registry().with(lines.with_target(false)).with(ours).init();
+    let Err(error) = command() else { return ExitCode::SUCCESS };
+    let _ = writeln!(io::stderr(), "error: {error:#}");
+    ExitCode::from(if error.is::<ConfigError>() { 2 } else { 1 })
+}

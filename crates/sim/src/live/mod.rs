@@ -1,0 +1,145 @@
+//! A scenario in real time: real agents, simulated Modbus probes, and an impairing proxy for each.
+
+mod probes;
+mod proxy;
+
+use std::fmt::Write;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use stillup_agent::{Config, Control};
+use stillup_mqtt::BrokerUrl;
+use stillup_protocol::{Moment, Span, Topics};
+use stillup_shell::Source;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use self::probes::Probes;
+use self::proxy::Proxy;
+use crate::link::Link;
+use crate::scenario::{Fault, FaultKind, Scenario, Site, sensor_name};
+
+/// Each gateway takes about ten file descriptors.
+const MAX_GATEWAYS: usize = 2000;
+
+/// The scenario's time.
+#[derive(Debug, Clone, Copy)]
+struct Clock(Instant);
+
+struct Gateway {
+    config: Config,
+    probes: Probes,
+    proxy: Proxy,
+    /// Dropping the tasks is a power cut.
+    agent: Option<(mpsc::Sender<Control>, JoinSet<()>)>,
+    power_cuts: u32,
+}
+
+impl Clock {
+    fn now(self) -> Moment {
+        Moment(0) + Span::from(self.0.elapsed())
+    }
+
+    async fn sleep_until(self, moment: Moment) {
+        let at_most = Duration::from_secs(10 * 366 * 24 * 3600);
+        tokio::time::sleep_until(self.0 + Span(moment.0).duration().min(at_most)).await;
+    }
+}
+
+/// Runs to the scenario's end, when the agents say goodbye. Their spools go in `directory`.
+pub async fn run(
+    scenario: &Scenario,
+    seed: u64,
+    broker: &BrokerUrl,
+    topics: &Topics,
+    directory: &Path,
+    narrate: impl Fn(&str),
+) -> anyhow::Result<()> {
+    let sites = scenario.gateways();
+    ensure!(sites.len() <= MAX_GATEWAYS, "a live field takes at most {MAX_GATEWAYS} gateways");
+    let clock = Clock(Instant::now());
+    let mut gateways = Vec::new();
+    for site in &sites {
+        let outages = scenario.spans(FaultKind::TowerOutage, site.index);
+        let link =
+            Link::new(site.field.link, seed ^ ((site.index as u64) << 32), outages, scenario.end());
+        let hint = || format!("cannot start {}; if files ran out, raise `ulimit -n`", site.id);
+        let proxy = Proxy::start(broker, link, clock).await.with_context(hint)?;
+        let probes = Probes::start(site.field.sensors, clock).await.with_context(hint)?;
+        let mut config = configure(site, &proxy, &probes)?;
+        (config.data_dir, config.topics) = (directory.join(&*site.id), topics.clone());
+        config.broker = config.broker.with_login_of(broker);
+        gateways.push(Gateway { config, probes, proxy, agent: None, power_cuts: 0 });
+    }
+    gateways.iter_mut().for_each(Gateway::power_on);
+    for (at, begins, fault) in
+        scenario.timeline().into_iter().filter(|(at, ..)| *at < scenario.end())
+    {
+        clock.sleep_until(at).await;
+        let is_ours = !fault.gateways.is_empty() && fault.kind != FaultKind::ClockStep;
+        let note =
+            if is_ours { "" } else { " (not done: a live field cannot do this, so do it by hand)" };
+        fault.narrate(begins).inspect(|what| narrate(&format!("{what}{note}")));
+        gateways[fault.gateways.clone()]
+            .iter_mut()
+            .for_each(|gateway| gateway.suffer(fault, begins));
+    }
+    clock.sleep_until(scenario.end()).await;
+    let mut stopping = Vec::new();
+    for (controls, tasks) in gateways.iter_mut().filter_map(|gateway| gateway.agent.take()) {
+        let _ = controls.send(Control::Stop).await;
+        stopping.push(tasks);
+    }
+    for tasks in stopping {
+        tasks.join_all().await;
+    }
+    Ok(())
+}
+
+fn configure(site: &Site<'_>, proxy: &Proxy, probes: &Probes) -> anyhow::Result<Config> {
+    let field = site.field;
+    let mut text = format!(
+        "id = '{}'\nmqtt.url = 'mqtt://{}'\nheartbeat.period = '{}'\n\
+         bus.rs485 = {{ url = 'tcp://{}', timeout = '200ms' }}\n",
+        site.id, proxy.address, field.period, probes.address,
+    );
+    for sensor in 0..field.sensors {
+        let (name, unit, period) = (sensor_name(sensor), sensor + 1, field.sensor_period);
+        writeln!(text, "[[sensor]]\nname = '{name}'\nbus = 'rs485'\nunit = {unit}")?;
+        writeln!(text, "model = 'renke-soil'\nperiod = '{period}'")?;
+    }
+    Ok(Config { spool_bytes: field.spool_bytes, ..Config::parse(&Source::new(&site.id, &text))? })
+}
+
+impl Gateway {
+    fn power_on(&mut self) {
+        let ((controls, control_queue), mut tasks) = (mpsc::channel(1), JoinSet::new());
+        tasks.spawn(stillup_agent::run(self.config.clone(), control_queue));
+        self.agent = Some((controls, tasks));
+    }
+
+    fn suffer(&mut self, fault: &Fault, begins: bool) {
+        match (fault.kind, begins) {
+            (FaultKind::PowerCut, true) => {
+                self.power_cuts += 1;
+                self.proxy.go_dark();
+                // The tasks go first: a control channel that closes would stop the agent in order.
+                if let Some((controls, mut tasks)) = self.agent.take() {
+                    tasks.abort_all();
+                    drop(controls);
+                }
+            }
+            (FaultKind::PowerCut, false) => {
+                self.power_cuts -= 1;
+                if self.power_cuts == 0 {
+                    self.power_on();
+                }
+            }
+            (FaultKind::DeadProbe, _) => self.probes.set_dead(fault.sensor, begins),
+            (FaultKind::MassReconnect, true) => self.proxy.reset(),
+            _ => {}
+        }
+    }
+}
