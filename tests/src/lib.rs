@@ -1,1 +1,71 @@
+//! Starts the built programs and their real peers, each on free loopback ports.
 
+#![allow(clippy::unwrap_used)]
+
+mod agent;
+mod client;
+mod device;
+pub mod kills;
+mod mosquitto;
+mod process;
+mod proxy;
+mod pymodbus;
+mod server;
+
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+pub use agent::{Agent, soil_probes};
+pub use client::Client;
+pub use device::{Behaviour, Device};
+pub use mosquitto::Mosquitto;
+pub use process::{Output, Process, program, run};
+pub use proxy::Proxy;
+pub use pymodbus::Pymodbus;
+pub use rustix::process::Signal;
+pub use server::{Server, millis};
+
+/// How long anything may take. It is far above what is needed, so that it asserts no speed.
+const PATIENCE: Duration = Duration::from_secs(40);
+
+/// Polls until `check` gives something.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = check() {
+            return found;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        pause(0.025);
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || holds().then_some(()));
+}
+
+/// Lets real time pass, for faults that must last.
+pub fn pause(secs: f64) {
+    std::thread::sleep(Duration::from_secs_f64(secs));
+}
+
+/// From below the range that the kernel hands out, so that it stays free across a restart.
+pub fn free_port() -> u16 {
+    static TAKEN: AtomicU32 = AtomicU32::new(0);
+    loop {
+        let offset = std::process::id()
+            .wrapping_mul(499)
+            .wrapping_add(TAKEN.fetch_add(1, Ordering::Relaxed));
+        let port = 10_000 + (offset % 20_000) as u16;
+        if TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok() {
+            return port;
+        }
+    }
+}
+
+fn wait_for_port(port: u16) {
+    until(&format!("port {port}"), || TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok());
+}

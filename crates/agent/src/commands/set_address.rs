@@ -1,5 +1,7 @@
 //! Gives a probe its unit address. Most ship as unit 1, so they are connected one at a time.
 
+use std::time::Duration;
+
 use anyhow::{Context, bail, ensure};
 use clap::{ArgGroup, Args};
 use stillup_agent::config::Table;
@@ -12,6 +14,7 @@ use super::Line;
 
 /// A probe may restart to take up its new address.
 const CHECKS: usize = 10;
+const CHECK_INTERVAL: Duration = Duration::from_millis(300);
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("where").args(["model", "register"]).required(true).multiple(true)))]
@@ -70,6 +73,7 @@ pub async fn run(Options { line, from, to, model, register, baud }: Options) -> 
         if answers(&mut client, to, register).await? {
             return print(format!("Unit {from} is now unit {to}."));
         }
+        tokio::time::sleep(CHECK_INTERVAL).await;
     }
     let stored =
         client.call(from, Request::Read { table: Table::Holding, first: register, count: 1 }).await;

@@ -16,6 +16,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const SILENCES_BEFORE_RECONNECT: u32 = 3;
 /// An unanswered request may still be answered for this many timeouts.
 const LATE_REPLY_TIMEOUTS: u32 = 10;
+/// The silence between RTU frames is 3.5 characters, and at high rates this.
+const SHORTEST_GAP: Duration = Duration::from_millis(2);
 const MAX_BUFFERED_BYTES: usize = 1024;
 
 trait Line: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -28,24 +30,24 @@ pub struct Client {
     received: Vec<u8>,
     transaction: u16,
     silences: u32,
-    /// When each unit last left a request unanswered.
-    unanswered: BTreeMap<u8, Instant>,
+    misses: BTreeMap<u8, Miss>,
     /// A connect that failed, so that each sensor of the bus does not wait for another.
     unreachable: Option<(Instant, Fault)>,
 }
 
+/// An RTU request that went unanswered.
+struct Miss {
+    at: Instant,
+    fault: Fault,
+    /// `None` if the reply to an earlier marker may still come: then only waiting helps.
+    marker: Option<Request>,
+    marker_missed: bool,
+}
+
 impl Client {
     pub fn new(bus: Bus) -> Self {
-        let (received, unanswered) = (Vec::new(), BTreeMap::new());
-        Self {
-            bus,
-            line: None,
-            received,
-            transaction: 0,
-            silences: 0,
-            unanswered,
-            unreachable: None,
-        }
+        let (received, misses) = (Vec::new(), BTreeMap::new());
+        Self { bus, line: None, received, transaction: 0, silences: 0, misses, unreachable: None }
     }
 
     pub fn is_open(&self) -> bool {
@@ -127,27 +129,40 @@ impl Client {
         Ok(Err(Fault::new(FaultCause::NoReply, "")))
     }
 
-    /// An RTU reply does not say which request it answers. So after a recent silence the first
-    /// reply is thrown away, the line is left to fall quiet, and the unit is asked again.
+    /// An RTU reply does not say which request it answers. So soon after a miss the unit is first
+    /// asked for something of another length: once that is answered, no older reply is to come.
     async fn over_rtu(
         &mut self,
         line: &mut dyn Line,
         unit: u8,
         request: Request,
     ) -> io::Result<Reply> {
-        let patience = self.bus.timeout.duration();
-        let suspect = self
-            .unanswered
-            .remove(&unit)
-            .is_some_and(|at| at.elapsed() < patience * LATE_REPLY_TIMEOUTS);
-        let gap = self.time_of(4).max(Duration::from_millis(2));
-        let mut reply = self.exchange(line, unit, request, gap).await?;
-        if suspect && reply.is_some() && matches!(request, Request::Read { .. }) {
-            reply = self.exchange(line, unit, request, patience).await?;
+        let window = self.bus.timeout.duration() * LATE_REPLY_TIMEOUTS;
+        let last = self.misses.remove(&unit).filter(|miss| miss.at.elapsed() < window * 2);
+        let stray_marker = last.as_ref().is_some_and(|miss| miss.marker_missed);
+        if let Some(mut miss) = last.filter(|miss| miss.at.elapsed() < window) {
+            let in_step = match miss.marker {
+                Some(marker) => self.exchange(line, unit, marker).await?.is_some(),
+                None => false,
+            };
+            if !in_step {
+                miss.marker_missed = miss.marker.is_some();
+                let fault = miss.fault.clone();
+                self.misses.insert(unit, miss);
+                return Ok(Err(fault));
+            }
         }
-        Ok(reply.unwrap_or_else(|| {
-            self.unanswered.insert(unit, Instant::now());
-            Err(request.explain_rtu(unit, &self.received))
+        Ok(self.exchange(line, unit, request).await?.unwrap_or_else(|| {
+            let mut fault = request.explain_rtu(unit, &self.received);
+            if stray_marker && fault.proves_life() {
+                // The reply that does not fit is a marker's.
+                fault = Fault::new(FaultCause::NoReply, "it answers too late; raise the timeout");
+            }
+            let marker = (!stray_marker).then(|| request.marker());
+            let miss =
+                Miss { at: Instant::now(), fault: fault.clone(), marker, marker_missed: false };
+            self.misses.extend((!fault.proves_life()).then_some((unit, miss)));
+            Err(fault)
         }))
     }
 
@@ -156,11 +171,10 @@ impl Client {
         line: &mut dyn Line,
         unit: u8,
         request: Request,
-        quiet: Duration,
     ) -> io::Result<Option<Reply>> {
-        let patience = self.bus.timeout.duration();
-        let give_up = Instant::now() + patience * 3;
-        while self.receive(line, (Instant::now() + quiet).min(give_up)).await? {}
+        let (patience, gap) = (self.bus.timeout.duration(), self.time_of(4).max(SHORTEST_GAP));
+        let give_up = Instant::now() + patience;
+        while self.receive(line, (Instant::now() + gap).min(give_up)).await? {}
         self.received.clear();
         let frame = request.rtu(unit);
         let deadline =

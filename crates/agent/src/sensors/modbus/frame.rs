@@ -42,6 +42,16 @@ impl Request {
         }
     }
 
+    /// A request whose reply cannot be mistaken for this one's.
+    pub(super) fn marker(self) -> Self {
+        let (table, first) = match self {
+            Self::Read { table, first, .. } => (table, first),
+            Self::Write { register, .. } => (Table::Holding, register),
+        };
+        let candidates = [1, 2, 9].map(|count| Self::Read { table, first, count });
+        candidates.into_iter().find(|it| it.reply_len() != self.reply_len()).unwrap_or(self)
+    }
+
     pub(super) fn rtu(self, unit: u8) -> Vec<u8> {
         let body = self.body(unit);
         [&body[..], &CRC.checksum(&body).to_le_bytes()].concat()

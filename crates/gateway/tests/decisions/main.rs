@@ -1,0 +1,9 @@
+//! A gateway's decisions, in virtual time, with the real spool.
+
+#![allow(clippy::unwrap_used)]
+
+mod beats;
+mod polls;
+mod replay;
+mod rig;
+mod spool;

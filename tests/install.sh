@@ -1,0 +1,36 @@
+# shellcheck shell=bash
+# Installs test tools, saying so first. Source it from the repository's root.
+
+VENV="${CARGO_TARGET_DIR:-$PWD/target}/venv"
+export PATH="$VENV/bin:$PATH:/usr/sbin:/usr/local/sbin"
+
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "Please install these, and run this again: $*" >&2
+    exit 1
+  fi
+  local as_root=()
+  [ "$(id -u)" = 0 ] || as_root=(sudo)
+  echo "Installing with ${as_root[*]:+sudo }apt-get: $*" >&2
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >/dev/null
+}
+
+# Each argument is PROGRAM:PACKAGE.
+need_programs() {
+  local pair missing=()
+  for pair in "$@"; do
+    command -v "${pair%%:*}" >/dev/null || missing+=("${pair##*:}")
+  done
+  [ ${#missing[@]} = 0 ] || install_packages "${missing[@]}"
+}
+
+need_python_packages() {
+  local installed="$VENV/installed-${1//\//-}"
+  cmp -s "$1" "$installed" && return
+  echo "Installing the Python packages of $1 into $VENV" >&2
+  python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+  [ -x "$VENV/bin/pip" ] || python3 -m venv "$VENV"
+  "$VENV/bin/pip" install -q -r "$1"
+  cp "$1" "$installed"
+}

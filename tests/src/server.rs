@@ -1,0 +1,171 @@
+use std::process::Command;
+
+use serde_json::Value;
+use stillup_protocol::Timestamp;
+use tempfile::TempDir;
+
+use crate::{Process, Signal, eventually, free_port, program, until, wait_for_port};
+
+/// Short times, so that a test sees whole timeouts: T is 1 s, and the timeout 3 s.
+const QUICK: &str =
+    "presence.resume_grace = '8s'\nprofile.default = { period = '1s', will_hold = '500ms' }\n";
+
+/// `stillup serve`, and its API.
+pub struct Server {
+    pub process: Process,
+    pub directory: TempDir,
+    pub http_port: u16,
+    pub mqtt_port: u16,
+}
+
+/// An RFC 3339 time from the API, in milliseconds since 1970.
+pub fn millis(time: &Value) -> i64 {
+    time.as_str().unwrap().parse::<Timestamp>().unwrap().0
+}
+
+impl Server {
+    pub fn embedded() -> Self {
+        let port = free_port();
+        Self::start(port, &format!("{QUICK}mqtt.listen = '127.0.0.1:{port}'")).ready()
+    }
+
+    /// It is not waited for, because its broker may not be up.
+    pub fn external(mqtt_port: u16) -> Self {
+        Self::start(mqtt_port, &format!("{QUICK}mqtt.url = 'mqtt://127.0.0.1:{mqtt_port}'"))
+    }
+
+    pub fn start(mqtt_port: u16, config: &str) -> Self {
+        let (directory, http_port) = (tempfile::tempdir().unwrap(), free_port());
+        let config = format!("http.listen = '127.0.0.1:{http_port}'\n{config}");
+        std::fs::write(directory.path().join("stillup.toml"), config).unwrap();
+        let process = Process::spawn(&mut Self::command(&directory));
+        wait_for_port(http_port);
+        Self { process, directory, http_port, mqtt_port }
+    }
+
+    pub fn command(directory: &TempDir) -> Command {
+        let mut command = program("stillup");
+        command.args(["serve", "--config"]).arg(directory.path().join("stillup.toml"));
+        command
+    }
+
+    pub fn ready(self) -> Self {
+        self.wait_until_ready();
+        self
+    }
+
+    pub fn wait_until_ready(&self) {
+        until("/readyz", || self.call("GET", "/readyz", "").0 == 200);
+    }
+
+    pub fn kill(&mut self) {
+        self.process.stop(Signal::KILL);
+    }
+
+    pub fn start_again(&mut self) {
+        self.process = Process::spawn(&mut Self::command(&self.directory));
+        wait_for_port(self.http_port);
+        self.wait_until_ready();
+    }
+
+    pub fn request(&self, method: &str, path: &str) -> ureq::http::request::Builder {
+        let root = if path.starts_with('/') { "" } else { "/api/v1/" };
+        ureq::http::Request::builder()
+            .method(method)
+            .uri(format!("http://127.0.0.1:{}{root}{path}", self.http_port))
+    }
+
+    pub fn send(
+        request: ureq::http::request::Builder,
+        body: &str,
+    ) -> ureq::http::Response<ureq::Body> {
+        let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
+        let agent = config.timeout_global(Some(crate::PATIENCE)).build().new_agent();
+        let sent = match body {
+            "" => agent.run(request.body(()).unwrap()),
+            body => agent.run(request.body(body).unwrap()),
+        };
+        sent.unwrap()
+    }
+
+    /// A path without a leading slash is under `/api/v1/`. A body that is not JSON comes as text.
+    pub fn call(&self, method: &str, path: &str, body: &str) -> (u16, Value) {
+        let mut response = Self::send(self.request(method, path), body);
+        let text = response.body_mut().read_to_string().unwrap();
+        if response.status().as_u16() >= 400 {
+            assert_eq!(response.headers()["content-type"], "application/problem+json");
+        }
+        (response.status().as_u16(), serde_json::from_str(&text).unwrap_or(Value::String(text)))
+    }
+
+    #[track_caller]
+    pub fn ok(&self, method: &str, path: &str, body: &str) -> Value {
+        let (status, answer) = self.call(method, path, body);
+        assert!((200..300).contains(&status), "{method} {path}: {status} {answer}");
+        answer
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Value {
+        self.ok("GET", path, "")
+    }
+
+    /// Every page of a list. `path` ends in `?` or `&`, or has a `limit`.
+    pub fn all(&self, path: &str) -> Vec<Value> {
+        let (mut items, mut cursor) = (Vec::new(), String::new());
+        loop {
+            let page = self.get(&format!("{path}&cursor={cursor}"));
+            items.extend(page["items"].as_array().unwrap().iter().cloned());
+            let Some(next) = page["next_cursor"].as_str() else { return items };
+            cursor = next.to_owned();
+        }
+    }
+
+    /// Oldest first.
+    pub fn readings(&self, id: &str) -> Vec<Value> {
+        self.all(&format!("devices/{id}/readings?limit=1000")).into_iter().rev().collect()
+    }
+
+    /// Oldest first.
+    pub fn history(&self, id: &str) -> Vec<Value> {
+        self.all(&format!("devices/{id}/history?limit=2")).into_iter().rev().collect()
+    }
+
+    /// The history as "ONLINE OFFLINE/LWT RECOVERING".
+    pub fn story(&self, id: &str) -> String {
+        let steps: Vec<_> =
+            self.history(id).iter().map(|it| label(&it["to"], &it["reason"])).collect();
+        steps.join(" ")
+    }
+
+    #[track_caller]
+    pub fn wait_for(&self, id: &str, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        let device = || Some(self.call("GET", &format!("devices/{id}"), "").1).filter(&holds);
+        eventually(&format!("{id} to have {what}"), device)
+    }
+
+    /// `state` is as in [`Server::story`].
+    #[track_caller]
+    pub fn wait_for_state(&self, id: &str, state: &str) -> Value {
+        self.wait_for(id, state, |device| {
+            label(&device["state"], &device["offline_reason"]) == state
+        })
+    }
+
+    pub fn rejects(&self, cause: &str) -> u64 {
+        let (metrics, name) =
+            (self.get("/metrics"), format!("stillup_rejects_total{{cause=\"{cause}\"}} "));
+        metrics
+            .as_str()
+            .unwrap()
+            .lines()
+            .find_map(|line| line.strip_prefix(&name))
+            .unwrap()
+            .parse()
+            .unwrap()
+    }
+}
+
+fn label(state: &Value, reason: &Value) -> String {
+    [state, reason].iter().filter_map(|part| part.as_str()).collect::<Vec<_>>().join("/")
+}

@@ -1,0 +1,39 @@
+use std::process::Command;
+
+use stillup_tests::run;
+
+fn dependencies(package: &str) -> Vec<String> {
+    let arguments =
+        ["tree", "--locked", "--edges", "normal", "--prefix", "none", "--package", package];
+    let tree = run(Command::new(env!("CARGO")).args(arguments)).success();
+    tree.lines().filter_map(|line| line.split(' ').next()).map(str::to_owned).collect()
+}
+
+#[test]
+fn the_arrows_run_one_way() {
+    let cloud = [
+        "stillup-presence",
+        "stillup-store",
+        "stillup-aggregator",
+        "stillup-api",
+        "axum",
+        "rmqtt",
+        "aws-lc-rs",
+    ];
+    let rules: [(&str, &[&str]); 5] = [
+        ("stillup-agent", &cloud),
+        ("stillup-protocol", &["stillup-presence", "stillup-gateway", "tokio"]),
+        ("stillup-presence", &["stillup-gateway", "tokio", "rusqlite"]),
+        ("stillup-gateway", &["stillup-presence", "tokio", "stillup-mqtt"]),
+        ("stillup-aggregator", &["stillup-gateway", "stillup-agent", "axum", "rmqtt"]),
+    ];
+    for (package, forbidden) in rules {
+        let linked = dependencies(package);
+        assert!(linked.iter().any(|name| name == "serde"), "{linked:?}");
+        assert_eq!(
+            linked.iter().find(|name| forbidden.contains(&name.as_str())),
+            None,
+            "in {package}"
+        );
+    }
+}

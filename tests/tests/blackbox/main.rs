@@ -1,0 +1,14 @@
+//! The built programs, driven as users drive them. Tests that need a peer which Cargo cannot
+//! build are ignored, and `tests/run` runs them.
+
+#![allow(clippy::unwrap_used)]
+
+mod agent_life;
+mod api;
+mod bad_input;
+mod commissioning;
+mod demo;
+mod end_to_end;
+mod layout;
+mod restarts;
+mod sensors;
