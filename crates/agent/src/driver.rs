@@ -42,6 +42,7 @@ struct Agent {
     /// Each sensor's latest reading, and its fault.
     latest: BTreeMap<Arc<str>, (Values, Option<Fault>)>,
     too_many_sensors: bool,
+    unacknowledged: bool,
 }
 
 /// Runs until it is told to stop. Dropping the future is a power cut: nothing is saved or said.
@@ -97,8 +98,15 @@ impl Agent {
         let spool = Spool::open(&config.data_dir, config.spool_bytes);
         let gateway = Gateway::new(uptime(), settings, spool, rand::random());
         let (uplink, latest) = (Uplink::Down, BTreeMap::new());
-        let mut agent =
-            Self { config, gateway, uplink, link_error: None, latest, too_many_sensors: false };
+        let mut agent = Self {
+            config,
+            gateway,
+            uplink,
+            link_error: None,
+            latest,
+            too_many_sensors: false,
+            unacknowledged: false,
+        };
         agent.watch_sensors();
         agent
     }
@@ -137,6 +145,15 @@ impl Agent {
             if let Err(error) = sent {
                 self.hear(Err(error));
             }
+        }
+        let unacknowledged = self.gateway.is_unacknowledged();
+        match (std::mem::replace(&mut self.unacknowledged, unacknowledged), unacknowledged) {
+            (false, true) => tracing::warn!(
+                "the aggregator does not acknowledge, so records are cached; if it is running, \
+                 check mqtt.prefix, the broker's access rules, and that this gateway is registered"
+            ),
+            (true, false) => tracing::info!("the aggregator acknowledges again"),
+            _ => {}
         }
         true
     }

@@ -139,7 +139,7 @@ impl Shard {
         Ok(())
     }
 
-    /// It proves that the gateway lives, like an announcement, and says nothing of its sensors.
+    /// It is a heartbeat, with no newer answer from any sensor.
     fn take_unreadable_report(
         &mut self,
         now: Stamp,
@@ -148,8 +148,8 @@ impl Shard {
         error: &DecodeError,
     ) -> Result<bool, Ignored> {
         self.log(now, id, error);
-        let alive = Status::Online(Heartbeat::decode(payload).unwrap_or_default());
-        self.presence.hear(now, id, Message::Status(&alive)).map(|_| false)
+        let heartbeat = Heartbeat::decode(payload).unwrap_or_default();
+        self.presence.hear(now, id, Message::Heartbeat(&heartbeat)).map(|_| false)
     }
 
     pub fn take_backlog(&mut self, now: Stamp, id: &str, backlog: &Backlog) -> Result<(), Ignored> {

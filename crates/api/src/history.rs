@@ -39,7 +39,7 @@ pub async fn list(
     };
     let mut items = Vec::with_capacity(entries.len());
     for entry in entries {
-        let repair = repair::explain(store, gateway, &entry.transition, ended).await?;
+        let repair = repair::explain(store, gateway, &entry, ended).await?;
         ended = Some(entry.transition.at);
         items.push(Item { entry, repair });
     }

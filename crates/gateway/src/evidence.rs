@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use stillup_protocol::{Entry, Event, Fault, MAX_SENSORS, Moment, SensorEvidence, Span, Values};
+use stillup_protocol::{
+    Entry, Event, Fault, FaultCause, MAX_SENSORS, Moment, SensorEvidence, Span, Values,
+};
 
 /// What one poll of a sensor, or one message from it, gave.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -25,9 +27,11 @@ impl From<Fault> for Outcome {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Evidence {
     sensors: Vec<Sensor>,
+    /// No sensor is overdue before this.
+    pub check_at: Moment,
 }
 
 #[derive(Debug)]
@@ -39,14 +43,44 @@ struct Sensor {
     fault: Option<Fault>,
 }
 
+impl Sensor {
+    /// One that publishes by itself, or whose driver hangs, reports no failure of its own.
+    fn overdue_at(&self) -> Moment {
+        match self.fault {
+            Some(ref fault) if !fault.proves_life() => Moment::NEVER,
+            _ => self.answered.unwrap_or(self.watched_from) + self.period * 5 / 2,
+        }
+    }
+}
+
 impl Evidence {
+    pub fn new() -> Self {
+        Self { sensors: Vec::new(), check_at: Moment::NEVER }
+    }
+
+    /// Gives a fault to the sensors that have fallen silent, and returns the records of that.
+    pub fn overdue(&mut self, now: Moment) -> Vec<Entry> {
+        if now < self.check_at {
+            return Vec::new();
+        }
+        let overdue = self.sensors.iter().filter(|sensor| sensor.overdue_at() <= now);
+        let overdue: Vec<_> = overdue.map(|sensor| sensor.name.clone()).collect();
+        let silence = || Fault::new(FaultCause::NoReply, "nothing for over two periods").into();
+        let entries =
+            overdue.iter().flat_map(|name| self.observe(now, name, silence())).flatten().collect();
+        self.check_at = self.sensors.iter().map(Sensor::overdue_at).min().unwrap_or(Moment::NEVER);
+        entries
+    }
+
     pub fn is_empty(&self) -> bool {
         self.sensors.is_empty()
     }
 
     pub fn watch(&mut self, now: Moment, name: &Arc<str>, period: Span) -> bool {
         if let Some(known) = self.sensors.iter_mut().find(|sensor| sensor.name == *name) {
-            known.period = period;
+            if std::mem::replace(&mut known.period, period) == period {
+                return true;
+            }
         } else if self.sensors.len() < MAX_SENSORS {
             let name = name.clone();
             self.sensors.push(Sensor {
@@ -59,6 +93,7 @@ impl Evidence {
         } else {
             return false;
         }
+        self.check_at = self.check_at.min(now + period);
         true
     }
 
@@ -77,6 +112,7 @@ impl Evidence {
         }
         let changed = sensor.fault.as_ref().map(|it| it.cause) != fault.as_ref().map(|it| it.cause);
         sensor.fault = fault;
+        self.check_at = self.check_at.min(sensor.overdue_at());
         let of_sensor = || Entry { sensor: Some(sensor.name.clone()), ..Entry::default() };
         let event =
             if sensor.fault.is_some() { Event::SensorFailed } else { Event::SensorRecovered };

@@ -30,6 +30,7 @@ pub struct Gateway {
     outbox: Outbox,
     evidence: Evidence,
     discovers: Vec<Arc<str>>,
+    discovering_since: Moment,
     rssi: Option<i16>,
     actions: VecDeque<Action>,
     next_beat: Moment,
@@ -41,6 +42,9 @@ pub struct Gateway {
     report_at: Moment,
     config_to_ack: Option<ConfigAck>,
     uplink_down: bool,
+    /// The broker answers and the aggregator does not.
+    unacknowledged: bool,
+    last_stall: Moment,
     stop_at: Moment,
 }
 
@@ -139,8 +143,9 @@ impl Gateway {
             ),
             settings,
             timing,
-            evidence: Evidence::default(),
+            evidence: Evidence::new(),
             discovers: Vec::new(),
+            discovering_since: now,
             rssi: None,
             actions: VecDeque::new(),
             next_beat: Moment::NEVER,
@@ -150,6 +155,8 @@ impl Gateway {
             report_at: now,
             config_to_ack: None,
             uplink_down: false,
+            unacknowledged: false,
+            last_stall: Moment::NEVER,
             stop_at: Moment::NEVER,
         };
         gateway.record(now, Event::Started);
@@ -172,6 +179,9 @@ impl Gateway {
             configured.iter().any(|it| **it == *name)
                 || discovers.iter().any(|it| name.starts_with(&**it))
         });
+        if self.discovers != discovers {
+            self.discovering_since = now;
+        }
         (self.discovers, self.report_at) = (discovers, now);
     }
 
@@ -196,6 +206,7 @@ impl Gateway {
 
     /// The connection ended, or could not be made.
     pub fn disconnected(&mut self, now: Moment) {
+        self.notice_stall(now);
         self.actions.clear();
         if self.link.is_up() && !std::mem::replace(&mut self.uplink_down, true) {
             self.record(now, Event::UplinkDown);
@@ -222,7 +233,7 @@ impl Gateway {
                 self.report_at = now + IDLE_REPORT;
             }
         }
-        (self.ack_due, self.last_ack) = (Moment::NEVER, Some(now));
+        (self.ack_due, self.last_ack, self.unacknowledged) = (Moment::NEVER, Some(now), false);
         self.outbox.acknowledged(now, ack, &self.timing);
     }
 
@@ -264,10 +275,9 @@ impl Gateway {
     }
 
     pub fn next_deadline(&self) -> Moment {
-        let beat = if self.link.is_up() { self.next_beat } else { Moment::NEVER };
         let replay = if self.healthy { self.outbox.replay_at(&self.timing) } else { Moment::NEVER };
-        let link = self.link.next().0;
-        link.min(beat).min(replay).min(self.ack_due).min(self.outbox.commit_at()).min(self.stop_at)
+        let link = self.link_deadline().min(self.evidence.check_at);
+        link.min(replay).min(self.ack_due).min(self.outbox.commit_at()).min(self.stop_at)
     }
 
     /// A time that has surely passed, whatever the gateway's wall clock says.
@@ -279,8 +289,8 @@ impl Gateway {
         self.timing.period
     }
 
-    pub fn is_healthy(&self) -> bool {
-        self.healthy
+    pub fn is_unacknowledged(&self) -> bool {
+        self.unacknowledged
     }
 
     pub fn overview(&self, now: Moment) -> Overview {
@@ -303,10 +313,15 @@ impl Gateway {
         {
             return self.leave(now);
         }
+        self.notice_stall(now);
+        for entry in self.evidence.overdue(now) {
+            self.outbox.push(now, entry);
+        }
         if now >= self.outbox.commit_at() {
             self.outbox.commit(now);
         }
         if now >= self.ack_due {
+            self.unacknowledged = now < self.link.next().0;
             self.lose_health();
         }
         let (at, due) = self.link.next();
@@ -327,6 +342,18 @@ impl Gateway {
             && let Some(backlog) = self.outbox.replay(now, &self.timing)
         {
             self.publish(Uplink::Backlog(backlog));
+        }
+    }
+
+    fn link_deadline(&self) -> Moment {
+        self.link.next().0.min(if self.link.is_up() { self.next_beat } else { Moment::NEVER })
+    }
+
+    /// History must not blame the uplink for time in which we did not run.
+    fn notice_stall(&mut self, now: Moment) {
+        let overslept = now - self.link_deadline() > self.timing.patience() / 3;
+        if overslept && std::mem::replace(&mut self.last_stall, now) != now {
+            self.record(now, Event::Stalled);
         }
     }
 
@@ -352,6 +379,7 @@ impl Gateway {
     fn beat(&mut self, now: Moment) {
         self.next_beat = now + self.timing.beat_interval();
         self.link.asked(now, &self.timing);
+        self.outbox.retry_spool(now);
         let idle =
             self.evidence.is_empty() && self.discovers.is_empty() && self.outbox.in_memory() == 0;
         if idle && self.healthy && now < self.report_at {
@@ -359,7 +387,7 @@ impl Gateway {
         }
         self.ack_due = self.ack_due.min(now + self.timing.patience());
         let SpoolSummary { waiting, dropped, fault, .. } = self.outbox.spool.summary();
-        if waiting > 0 {
+        if waiting > 0 || fault.is_some() {
             self.report_at = now + Span::millis(1);
         }
         let report = Report {
@@ -370,6 +398,11 @@ impl Gateway {
             epoch: self.outbox.epoch.map(|epoch| epoch.time.0),
             sensors: self.evidence.testify(now),
             discovers: self.discovers.clone(),
+            discovering: if self.discovers.is_empty() {
+                Span::ZERO
+            } else {
+                now - self.discovering_since
+            },
             // A metered link is not spent on records while nobody acknowledges them.
             records: if self.healthy { self.outbox.for_report() } else { Vec::new() },
             backlog: waiting,

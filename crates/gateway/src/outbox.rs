@@ -97,6 +97,13 @@ impl Outbox {
         self.sent = 0;
     }
 
+    /// A healthy link writes nothing, and would never find out that the disk works again.
+    pub fn retry_spool(&mut self, now: Moment) {
+        if self.spool.is_in_trouble() {
+            self.spool.write(self.boot_at(now), &[]);
+        }
+    }
+
     fn boot_at(&self, up: Moment) -> Boot {
         Boot { id: self.boot, clock: self.clock, epoch: self.epoch.map(|epoch| epoch.time), up }
     }

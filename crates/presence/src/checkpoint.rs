@@ -8,7 +8,7 @@ use std::mem::take;
 use stillup_protocol::{DeviceConfig, DeviceId, Moment, Span, Stamp, Timestamp};
 
 use crate::fleet::{Device, Handle, Unsaved};
-use crate::{DeviceKey, DeviceStatus, Facts, Ignored, Presence, Spell, Transition};
+use crate::{DeviceKey, DeviceStatus, Facts, Ignored, Losses, Presence, Spell, Transition};
 
 const SWEEP_INTERVAL: Span = Span::secs(10);
 /// A large fleet is swept once in this many steps.
@@ -44,13 +44,14 @@ pub struct Checkpoint {
 }
 
 /// The part of a status that every heartbeat moves.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Sighting {
     pub key: DeviceKey,
     pub last_seen: Option<Timestamp>,
     pub heard: Moment,
     pub rssi: Option<i16>,
-    pub losses: [f32; 2],
+    pub timeout: Span,
+    pub losses: Option<Box<Losses>>,
     pub backlog: u32,
     pub dropped: u32,
 }
@@ -223,12 +224,15 @@ impl Presence {
 
 impl Sighting {
     fn of(facts: &Facts) -> Self {
-        let DeviceStatus { last_seen, heard, rssi, losses, backlog, dropped, .. } = facts.status;
-        Self { key: facts.key, last_seen, heard, rssi, losses, backlog, dropped }
+        let DeviceStatus { last_seen, heard, rssi, timeout, backlog, dropped, .. } = facts.status;
+        let losses = facts.status.losses.clone();
+        Self { key: facts.key, last_seen, heard, rssi, timeout, losses, backlog, dropped }
     }
 
     pub fn apply_to(&self, status: &mut DeviceStatus) {
         (status.last_seen, status.heard, status.rssi) = (self.last_seen, self.heard, self.rssi);
-        (status.losses, status.backlog, status.dropped) = (self.losses, self.backlog, self.dropped);
+        (status.timeout, status.backlog, status.dropped) =
+            (self.timeout, self.backlog, self.dropped);
+        status.losses.clone_from(&self.losses);
     }
 }

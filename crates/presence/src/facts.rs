@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use stillup_protocol::{DeviceConfig, DeviceId, Fault, Moment, Span, Timestamp};
 
-use crate::{Reason, State};
+use crate::{Losses, Reason, State};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Facts {
@@ -16,7 +16,9 @@ pub struct Facts {
 }
 
 /// Never reused: a device that is deleted and registered again gets a new one.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub struct DeviceKey(pub i64);
 
 /// Attributes that many devices have in common, and so share.
@@ -63,7 +65,7 @@ pub struct DeviceStatus {
     pub period: Span,
     pub timeout: Span,
     /// What an adaptive timeout remembers of recent losses.
-    pub losses: [f32; 2],
+    pub losses: Option<Box<Losses>>,
     pub firmware: Option<Arc<str>>,
     pub rssi: Option<i16>,
     pub fault: Option<Fault>,
@@ -94,7 +96,7 @@ impl DeviceStatus {
             acked_version: 0,
             period: Span::ZERO,
             timeout: Span::ZERO,
-            losses: [0.0; 2],
+            losses: None,
             firmware: None,
             rssi: None,
             fault: None,

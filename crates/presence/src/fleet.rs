@@ -41,6 +41,8 @@ pub(crate) struct Device {
     /// The real moments of the last `online` announcement, and of the last confirming sign.
     pub announced: Moment,
     pub counted: Moment,
+    /// Since when, in listening time, it has kept the pace of a shorter period that it was set.
+    pub paced_since: Moment,
     /// For a sensor: which answer was its last, and what its gateway says of it.
     pub answer: Option<u64>,
     pub witness: Witness,
@@ -84,6 +86,7 @@ impl Device {
             displacements: 0,
             announced: long_ago,
             counted: now,
+            paced_since: Moment::NEVER,
             answer: None,
             witness: Witness::Unsure,
             unsaved: Unsaved::Nothing,

@@ -10,7 +10,6 @@ use crate::fleet::{Fleet, Handle, Unsaved};
 use crate::timers::Timers;
 use crate::{
     Checkpoint, Counts, DEFAULT, Facts, Probe, Profile, Settings, State, Transition, Trigger,
-    adaptive,
 };
 
 /// The most silence that a crash can make us forget.
@@ -28,6 +27,8 @@ pub struct Presence {
     pub(crate) counts: Counts,
     /// Devices stamped with a listening time that no probe has confirmed yet.
     ahead: Vec<Handle>,
+    /// The end of the latest grace that has put off a verdict.
+    grace_holds_until: Moment,
 }
 
 impl Presence {
@@ -47,6 +48,7 @@ impl Presence {
             journal: Journal::new(resumed, now.moment),
             counts: Counts::default(),
             ahead: Vec::new(),
+            grace_holds_until: Moment::default(),
             settings,
         }
     }
@@ -71,6 +73,11 @@ impl Presence {
     /// The real moment until which we count as listening, if no further probe returns.
     pub fn listening_until(&self) -> Option<Moment> {
         self.clock.listening_until()
+    }
+
+    /// Whether a grace that has put off some verdict is still running.
+    pub fn is_in_grace(&self) -> bool {
+        self.clock.now() < self.grace_holds_until
     }
 
     /// How much more listening time may pass before a timer is due.
@@ -178,6 +185,7 @@ impl Presence {
             Some(end) if end > now && !device.facts.status.graced => {
                 device.facts.status.graced = true;
                 device.facts.status.not_before = end;
+                self.grace_holds_until = self.grace_holds_until.max(end);
                 self.touch(handle, Unsaved::Status);
                 false
             }
@@ -194,7 +202,9 @@ impl Presence {
             status.declared_period.unwrap_or(setting.max(status.held_period.unwrap_or_default()));
         let gateways = device.gateway.map(|gateway| self.fleet[gateway].facts.status.period);
         let period = own.max(gateways.unwrap_or_default());
-        let timeout = period.scale(adaptive::k(&status.losses, profile));
+        let learnt = status.losses.as_ref().filter(|_| profile.adaptive);
+        let timeout = period.scale(learnt.map_or(profile.k, |losses| losses.k(profile)));
+        let is_learnt = learnt.is_some();
         if (period, timeout) == (status.period, status.timeout) {
             return;
         }
@@ -206,7 +216,11 @@ impl Presence {
             status.not_before = status.not_before.max(status.deadline().min(now + timeout));
         }
         status.timeout = timeout;
-        self.touch(handle, Unsaved::Status);
+        // An adaptive timeout moves with heartbeats, and those cost no write.
+        self.touch(
+            handle,
+            if is_learnt && !period_changed { Unsaved::Sighting } else { Unsaved::Status },
+        );
         self.arm(handle);
         if period_changed {
             for sensor in self.fleet.sensors(handle).to_vec() {

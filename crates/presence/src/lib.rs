@@ -6,6 +6,7 @@ mod checkpoint;
 mod clock;
 mod facts;
 mod fleet;
+pub mod incidents;
 mod judge;
 mod registry;
 mod sections;
@@ -15,6 +16,7 @@ mod signs;
 mod state;
 mod timers;
 
+pub use adaptive::Losses;
 pub use checkpoint::{Changes, Checkpoint, MissingProfile, Sighting};
 pub use clock::{Probe, Spell};
 pub use facts::{DeviceKey, DeviceStatus, Facts, Registration};

@@ -72,6 +72,12 @@ impl Presence {
         let name =
             edited("name", &edit.name, known.and_then(|it| self.fleet[it].facts.name.as_ref()))?;
         let (mut new, profile) = self.edited_registration(scope, id, &old, edit)?;
+        if new.period != old.period && new.period.is_some() && old.parent.is_some() {
+            return Err(invalid(
+                "period_s",
+                "a sensor's period is set in its gateway's configuration",
+            ));
+        }
         let full = Refusal::DeviceLimit(self.settings.max_devices);
         let handle = known.map_or_else(|| self.admit(now, id).map_err(|_| full), Ok)?;
 
@@ -79,7 +85,8 @@ impl Presence {
         (device.facts.name, device.profile) = (name, profile);
         let status = &mut device.facts.status;
         if new.period != old.period {
-            new.config_version = old.config_version.max(status.acked_version).saturating_add(1);
+            new.config_version =
+                old.config_version.max(status.acked_version).checked_add(1).unwrap_or(1);
             // A device that is already running keeps its pace until it shows otherwise.
             let running = status.state != State::Inactive && device.gateway.is_none();
             status.held_period = running.then_some(status.period);

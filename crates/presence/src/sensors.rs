@@ -29,11 +29,22 @@ impl Presence {
     /// The device that a gateway's record belongs to. A sensor that came and went while the
     /// uplink was down is registered now, so that its records have a home.
     pub fn owner(&mut self, now: Stamp, id: &str, sensor: Option<&str>) -> Result<&Facts, Ignored> {
-        let mut handle = self.fleet.find(id).ok_or(Ignored::UnknownDevice)?;
-        if let Some(name) = sensor {
-            handle = self.sensor(now, handle, name, 0)?;
-        }
-        Ok(&self.fleet[handle].facts)
+        let gateway = self.fleet.find(id).ok_or(Ignored::UnknownDevice)?;
+        let Some(name) = sensor else { return Ok(&self.fleet[gateway].facts) };
+        let sender = &self.fleet[gateway];
+        // A record is the past: it takes no device under the gateway that is not there already.
+        let owner =
+            match self.fleet.find(&sender.facts.id.sensor(name).map_err(|_| Ignored::BadId)?) {
+                Some(known)
+                    if self.fleet[known].facts.registration.tenant
+                        == sender.facts.registration.tenant =>
+                {
+                    known
+                }
+                None if sender.gateway.is_none() => self.sensor(now, gateway, name, 0)?,
+                _ => return Err(Ignored::NotItsSensor),
+            };
+        Ok(&self.fleet[owner].facts)
     }
 
     pub(crate) fn take_report(&mut self, now: Stamp, gateway: Handle, report: &Report) {
@@ -180,8 +191,13 @@ impl Presence {
         self.fleet[sensor].witness = Witness::Unsure;
         let name = self.name_under(gateway, sensor).unwrap_or_default();
         if report.discovers.iter().any(|prefix| name.starts_with(&**prefix)) {
-            self.set_late(sensor, self.fleet[sensor].facts.status.state.is_live());
-            self.allow_watch(now, sensor, Span::ZERO);
+            let device = &mut self.fleet[sensor];
+            let is_live = device.facts.status.state.is_live();
+            if report.discovering >= device.facts.status.timeout {
+                device.witness = Witness::Silent;
+            }
+            self.set_late(sensor, is_live);
+            self.allow_watch(now, sensor, report.discovering);
         } else {
             self.set_fault(sensor, Some(&Fault::new(FaultCause::Removed, "")));
         }

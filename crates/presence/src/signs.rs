@@ -3,7 +3,7 @@
 use stillup_protocol::{ConfigAck, Conn, Heartbeat, Moment, Report, Span, Stamp, Status, words};
 
 use crate::fleet::{Handle, Unsaved};
-use crate::{Facts, Presence, State, Trigger, adaptive};
+use crate::{Facts, Presence, State, Trigger};
 
 /// An anonymous will this soon after an announcement belongs to the connection before.
 const TAKEOVER_WINDOW: Span = Span::secs(1);
@@ -158,14 +158,18 @@ impl Presence {
         let gap = heard - status.heard;
         // A gap with a spell in it may be our loss, and says nothing about the device.
         let measured = unbroken && status.last_seen.is_some();
-        let adopted = measured
-            && status.held_period.is_some()
-            && (setting.unwrap_or(profile.period) / 2..=setting.unwrap_or(profile.period) * 5 / 4)
-                .contains(&gap);
+        // One short gap shows nothing: telemetry may have followed a heartbeat.
+        if !measured
+            || status.held_period.is_none()
+            || gap > setting.unwrap_or(profile.period) * 5 / 4
+        {
+            device.paced_since = heard;
+        }
+        let adopted = heard - device.paced_since >= status.timeout;
         let learns = measured && profile.adaptive;
         if learns {
             let periods = gap.as_secs_f64() / status.period.as_secs_f64();
-            adaptive::observe(&mut status.losses, periods, &profile);
+            status.losses.get_or_insert_default().observe(periods as f32);
         }
         let stored = status.will.take().is_some() | std::mem::take(&mut status.graced) | adopted;
         status.held_period = status.held_period.filter(|_| !adopted);
@@ -211,11 +215,14 @@ impl Presence {
 
     fn take_config_ack(&mut self, now: Stamp, handle: Handle, ack: ConfigAck) {
         let Facts { registration, status, .. } = &mut self.fleet[handle].facts;
-        if ack.version <= status.acked_version {
+        let is_current = ack.version == registration.config_version;
+        if ack.version == status.acked_version
+            || (ack.version < status.acked_version && !is_current)
+        {
             return;
         }
         status.acked_version = ack.version;
-        if ack.version == registration.config_version {
+        if is_current {
             status.held_period = None;
             status.declared_period =
                 status.declared_period.filter(|_| registration.period.is_none());

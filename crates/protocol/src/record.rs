@@ -31,7 +31,7 @@ pub struct Entry {
     pub sensor: Option<Arc<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub values: Option<Values>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "known_event")]
     pub event: Option<Event>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fault: Option<Fault>,
@@ -42,6 +42,8 @@ words! {
     pub enum Event {
         Started = "started",
         Stopped = "stopped",
+        /// The agent was held up, or the machine suspended, and has just gone on.
+        Stalled = "stalled",
         UplinkDown = "uplink_down",
         UplinkUp = "uplink_up",
         SensorFailed = "sensor_failed",
@@ -60,6 +62,8 @@ words! {
         Removed = "removed",
         /// The gateway cannot write its spool.
         Spool = "spool",
+        /// A cause that this version does not know.
+        Other = "other",
     }
 }
 
@@ -74,7 +78,7 @@ pub struct Fault {
 
 #[derive(Deserialize)]
 struct WireFault {
-    cause: FaultCause,
+    cause: String,
     #[serde(default)]
     detail: String,
 }
@@ -121,7 +125,12 @@ impl Fault {
 
 impl From<WireFault> for Fault {
     fn from(wire: WireFault) -> Self {
-        Self::new(wire.cause, wire.detail)
+        match wire.cause.parse() {
+            Ok(cause) => Self::new(cause, wire.detail),
+            Err(_) => {
+                Self::new(FaultCause::Other, format!("{} {}", wire.cause, wire.detail).trim())
+            }
+        }
     }
 }
 
@@ -152,6 +161,11 @@ impl Backlog {
         };
         check_version(backlog.v).map(|()| backlog)
     }
+}
+
+/// An unknown event costs only its own record, not the message.
+fn known_event<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Event>, D::Error> {
+    Ok(Option::<String>::deserialize(from)?.and_then(|word| word.parse().ok()))
 }
 
 pub(crate) fn check_version(version: u32) -> Result<(), DecodeError> {

@@ -28,6 +28,9 @@ pub struct Report {
     /// Sensors whose names start with one of these are listed only once they have spoken.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub discovers: Vec<Arc<str>>,
+    /// How long they have been listened for.
+    #[serde(default, skip_serializing_if = "is_zero", with = "millis")]
+    pub discovering: Span,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub records: Vec<Record>,
     /// Records waiting in the spool.
@@ -68,8 +71,8 @@ pub struct Ack {
     pub at: i64,
 }
 
-fn is_zero(count: &u64) -> bool {
-    *count == 0
+fn is_zero<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Report {

@@ -151,3 +151,11 @@ fn damaged_messages_are_read_or_refused_without_a_panic() {
     }
     assert!((2000..3000).contains(&refused), "{refused}");
 }
+
+#[test]
+fn an_unknown_cause_or_event_does_not_cost_the_report() {
+    let wire = br#"{"v":1,"boot":"1","up":0,"fault":{"cause":"low_battery"},"records":[{"seq":1,"up":0,"event":"new"}]}"#;
+    let report = Report::decode(wire).unwrap();
+    assert_eq!(report.fault, Some(Fault::new(FaultCause::Other, "low_battery")));
+    assert_eq!(report.records[0].entry, Entry::default());
+}

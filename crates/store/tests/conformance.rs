@@ -96,7 +96,7 @@ async fn facts_come_back_as_they_were_stored(shard: &mut Shard<'_>) {
         acked_version: 13,
         period: Span(14),
         timeout: Span(15),
-        losses: [16.1, 17.1],
+        losses: Some(Box::default()),
         firmware: Some("fw".into()),
         rssi: Some(-18),
         fault: Some(Fault::new(FaultCause::BadCrc, "detail")),

@@ -44,6 +44,7 @@ fn a_probe_on_a_serial_line_is_followed_through_a_kill_a_freeze_and_a_goodbye() 
     // The broker's will may come first, because it counts its keep-alive in whole seconds.
     let earliest = if verdict["reason"] == "LWT" { 2000 } else { 2990 };
     assert!((earliest..=4000 + excused).contains(&silence), "{silence} ms");
+    pause(1.0);
     process.signal(Signal::CONT);
     server.wait_for_state("gh1", "ONLINE");
 
@@ -57,6 +58,7 @@ fn a_probe_on_a_serial_line_is_followed_through_a_kill_a_freeze_and_a_goodbye() 
 
     let mut history = server.history("gh1");
     assert_eq!(history[1]["repair"]["finding"], "gateway_restarted");
+    assert_eq!(history[4]["repair"]["finding"], "gateway_stalled");
     history.iter_mut().for_each(|it| _ = it.as_object_mut().unwrap().remove("repair"));
     until("every transition on MQTT", || events.payloads() == history);
 }

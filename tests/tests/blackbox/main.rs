@@ -10,5 +10,6 @@ mod commissioning;
 mod demo;
 mod end_to_end;
 mod layout;
+mod repair;
 mod restarts;
 mod sensors;

@@ -103,11 +103,10 @@ fn a_slow_bus_holds_up_no_other() {
     let agent = Agent::new(free_port(), &format!("{other}{sensor}{}", soil_probes(&good.url, 1)));
     let _process = agent.start();
     until("three polls", || good.answers(1) >= 3);
-    assert_eq!(
-        agent.json("status")["sensors"][0].get("fault"),
-        None,
-        "it is still being waited for"
-    );
+    let stuck = || agent.json("status")["sensors"][0]["fault"]["detail"].clone();
+    until("its silence to be a fault, though its poll goes on", || {
+        stuck() == "nothing for over two periods"
+    });
 }
 
 #[test]

@@ -8,12 +8,12 @@ pub fn run(config: &Config) -> anyhow::Result<()> {
     print(format!(
         "The configuration is valid.\n\
          Gateway {} beats every {} to {}.\n\
-         Its spool in {} holds {} KiB, and a power cut costs at most {} of records.",
+         Its spool in {} holds {} MiB, and a power cut costs at most {} of records.",
         config.id,
         config.period,
         config.broker.url,
         config.data_dir.display(),
-        config.spool_bytes / 1024,
+        (config.spool_bytes as f64 / f64::from(1 << 20) * 100.0).round() / 100.0,
         config.commit_interval.unwrap_or(default_commit_interval(config.period)),
     ))?;
     let rows = config.sensors.iter().map(|sensor| {

@@ -69,7 +69,7 @@ fn summary(config: &Config, Status { overview, broker, link_error, .. }: &Status
 }
 
 fn backlog(spool: &SpoolSummary) -> String {
-    format!("{} records in the spool, {} dropped", spool.waiting, spool.dropped)
+    format!("{} in the spool, {} dropped", spool.waiting, spool.dropped)
 }
 
 fn ago(age: Option<Span>) -> String {

@@ -28,6 +28,9 @@ pub struct Spool {
     disk: Option<Database>,
     reserve: Option<Database>,
     saved: Saved,
+    /// What the disk had saved is part of `saved`.
+    loaded: bool,
+    overflowing: bool,
     /// Why the disk could not be used, the last time that it was tried.
     trouble: Option<String>,
 }
@@ -97,22 +100,39 @@ impl Spool {
 
     fn new(directory: Option<PathBuf>, max_bytes: u64) -> Self {
         let (max_bytes, saved) = (max_bytes.max(MIN_SPOOL_BYTES), Saved::default());
-        let mut spool =
-            Self { directory, max_bytes, disk: None, reserve: None, saved, trouble: None };
-        if let Some(saved) = spool.on_disk(|disk| Ok(disk.saved)) {
-            spool.saved = saved;
-        }
+        let mut spool = Self {
+            directory,
+            max_bytes,
+            disk: None,
+            reserve: None,
+            saved,
+            loaded: false,
+            trouble: None,
+            overflowing: false,
+        };
+        spool.on_disk(|_, _| Ok(()));
         spool
     }
 
     /// Opens the disk if need be. `None` if it fails, even after a corrupt file was set aside.
-    fn on_disk<T>(&mut self, work: impl Fn(&mut Database) -> rusqlite::Result<T>) -> Option<T> {
+    fn on_disk<T>(
+        &mut self,
+        work: impl Fn(&mut Database, Saved) -> rusqlite::Result<T>,
+    ) -> Option<T> {
         let attempt = |spool: &mut Self| -> Result<T, Error> {
             let disk = match spool.disk.take() {
                 Some(disk) => disk,
                 None => spool.open_disk()?,
             };
-            Ok(work(spool.disk.insert(disk))?)
+            if !std::mem::replace(&mut spool.loaded, true) {
+                let Saved { dropped, server_time, config } = spool.saved;
+                spool.saved = Saved {
+                    dropped: dropped + disk.saved.dropped,
+                    server_time: server_time.or(disk.saved.server_time),
+                    config: if config.version > 0 { config } else { disk.saved.config },
+                };
+            }
+            Ok(work(spool.disk.insert(disk), spool.saved)?)
         };
         let mut outcome = attempt(self);
         if let Err(error) = &outcome
@@ -161,9 +181,13 @@ impl Spool {
     pub(crate) fn write(&mut self, boot: Boot, records: &[Record]) {
         self.saved.server_time =
             boot.epoch.map(|epoch| epoch + Span(boot.up.0)).or(self.saved.server_time);
-        let dropped = if let Some(dropped) = self.write_to_disk(Some(boot), records) {
+        let dropped = if let Some(dropped) =
+            self.write_to_disk((!records.is_empty()).then_some(boot), records)
+        {
             self.empty_reserve(boot);
             dropped
+        } else if records.is_empty() {
+            0
         } else {
             let open = || Database::new(Connection::open_in_memory().ok()?, RESERVE_BYTES).ok();
             self.reserve = self.reserve.take().or_else(open);
@@ -173,18 +197,23 @@ impl Spool {
             self.saved.dropped += dropped;
             dropped
         };
-        if dropped > 0 {
-            tracing::warn!("the spool is full: dropped its {dropped} oldest readings");
+        if dropped > 0 && !self.overflowing {
+            tracing::warn!(
+                "the spool is full, and drops its oldest readings; `status` counts them"
+            );
         }
+        self.overflowing =
+            dropped > 0 || (self.overflowing && self.waiting() > records.len() as u64);
     }
 
     fn write_to_disk(&mut self, boot: Option<Boot>, records: &[Record]) -> Option<u64> {
-        // SQLite stays read-only once it has opened a file so.
-        if self.trouble.is_some() && self.disk.as_ref().is_some_and(|disk| disk.waiting() == 0) {
-            self.disk = None;
-        }
-        let saved = self.saved;
-        let dropped = self.on_disk(|disk| disk.write(boot, records, saved))?;
+        // SQLite stays read-only once it has opened a file so, and needs a new connection. The
+        // old one knows how far the replay has got, and is kept if the new one fails too.
+        let old = self.disk.take_if(|_| self.trouble.is_some());
+        let Some(dropped) = self.on_disk(|disk, saved| disk.write(boot, records, saved)) else {
+            self.disk = old.or(self.disk.take());
+            return None;
+        };
         self.saved.dropped += dropped;
         self.set_trouble(None);
         Some(dropped)
@@ -207,7 +236,7 @@ impl Spool {
 
     pub(crate) fn oldest(&mut self, now: Boot, at_most: usize) -> Option<Backlog> {
         let has_records = self.disk.as_ref().is_some_and(|disk| disk.waiting() > 0);
-        let from_disk = has_records.then(|| self.on_disk(|disk| disk.oldest(now, at_most))?);
+        let from_disk = has_records.then(|| self.on_disk(|disk, _| disk.oldest(now, at_most))?);
         from_disk.flatten().or_else(|| self.reserve.as_mut()?.oldest(now, at_most).ok()?)
     }
 
@@ -216,7 +245,7 @@ impl Spool {
             return;
         }
         if self.disk.as_ref().is_some_and(|disk| disk.waiting() > 0) {
-            self.on_disk(|disk| disk.remove(boot, seqs));
+            self.on_disk(|disk, _| disk.remove(boot, seqs));
         }
         if self
             .reserve
@@ -229,7 +258,7 @@ impl Spool {
 
     pub(crate) fn date(&mut self, clock: u64, epoch: Timestamp) {
         if self.disk.as_ref().is_some_and(|disk| disk.waiting() > 0) {
-            self.on_disk(|disk| disk.date(clock, epoch));
+            self.on_disk(|disk, _| disk.date(clock, epoch));
         }
     }
 
@@ -246,6 +275,10 @@ impl Spool {
 
     pub(crate) fn server_time(&self) -> Option<Timestamp> {
         self.saved.server_time
+    }
+
+    pub(crate) fn is_in_trouble(&self) -> bool {
+        self.trouble.is_some()
     }
 
     pub(crate) fn waiting(&self) -> u64 {

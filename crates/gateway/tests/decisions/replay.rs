@@ -159,3 +159,27 @@ fn a_sensor_that_dies_in_an_outage_is_replayed_first_with_its_time() {
     });
     assert!(matches!(failure, Some(0..100)), "{failure:?}");
 }
+
+#[test]
+fn a_sensor_that_just_stops_publishing_and_a_stall_of_our_own_are_recorded() {
+    let mut rig = Rig::new(None);
+    rig.gateway.watch(rig.up(), &"lora".into(), Span::hours(1));
+    rig.gateway.observe(rig.up(), "lora", Values::default().into());
+    rig.run(Span::minutes(1));
+    rig.now += Span::minutes(2);
+    rig.cut_link();
+    rig.run(Span::hours(4));
+    rig.heal();
+    let events = rig
+        .stored
+        .values()
+        .filter_map(|(entry, at, _)| Some((entry.event?, (at.0 - crate::rig::EPOCH) / 60_000)));
+    let expected = [
+        (Event::Started, 0),
+        (Event::Stalled, 3),
+        (Event::UplinkDown, 3),
+        (Event::SensorFailed, 150),
+        (Event::UplinkUp, 243),
+    ];
+    assert_eq!(events.collect::<Vec<_>>(), expected);
+}

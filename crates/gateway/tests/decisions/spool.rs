@@ -124,3 +124,16 @@ fn server_time_outlives_a_power_cut() {
     let saved = rig.gateway.server_time(rig.up()).unwrap().0 - crate::rig::EPOCH;
     assert!((300_000..=360_100).contains(&saved), "{saved}");
 }
+
+#[test]
+fn a_spool_that_could_not_be_opened_is_replayed_once_it_can() {
+    let mut rig = offline();
+    rig.run(Span::minutes(5));
+    rig.gateway.stop(rig.up());
+    let holder = rusqlite::Connection::open(rig.data_dir().join("spool.db")).unwrap();
+    holder.execute_batch("BEGIN EXCLUSIVE").unwrap();
+    rig.restart();
+    assert_eq!(fault(&rig), Some(FaultCause::Spool));
+    drop(holder);
+    assert_eq!((rig.heal(), fault(&rig)), (vec![], None));
+}

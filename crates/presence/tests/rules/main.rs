@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod incidents;
 mod listening;
 mod model;
 mod registry;

@@ -13,8 +13,11 @@ fn the_timeout_shrinks_only_once_the_device_has_adopted_the_period() {
         |rig| rig.send("a", Message::ConfigAck(ConfigAck { version: 1 })).unwrap(),
         |rig| rig.beat_with("a", r#"{"period":5}"#),
         |rig| {
-            rig.beat("a");
-            rig.wait(5.0);
+            for _ in 0..18 {
+                rig.beat("a");
+                assert_eq!(rig.device("a").timeout, Span::secs(90));
+                rig.wait(5.0);
+            }
             rig.beat("a");
         },
     ];

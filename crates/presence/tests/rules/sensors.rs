@@ -208,3 +208,35 @@ fn a_dot_in_an_id_does_not_make_a_sensor() {
     rig.wait(100.0);
     rig.expect(&["5 g OFFLINE/LWT", "90 g.a OFFLINE/TIMEOUT"]);
 }
+
+#[test]
+fn a_replayed_record_takes_no_device_under_its_gateway() {
+    let mut field = Field::new(Span::secs(30));
+    field.rig.beat("g.alone");
+    let now = field.rig.stamp();
+    assert_eq!(
+        field.rig.presence.owner(now, "g", Some("alone")).unwrap().registration.parent,
+        None
+    );
+    assert_eq!(field.rig.presence.owner(now, "g.a", Some("b")).err(), Some(Ignored::NotItsSensor));
+    assert_eq!(
+        field.rig.presence.owner(now, "g", Some("gone")).unwrap().status.state,
+        State::Inactive
+    );
+}
+
+#[test]
+fn a_dead_discovered_sensor_is_blamed_although_the_link_keeps_dropping() {
+    let mut field = Field::new(Span::secs(60));
+    field.sensors.remove(0);
+    for report in 1..=9 {
+        let discovering = Span::secs(30) * report;
+        let report = Report { discovers: vec!["a".into()], discovering, ..field.report() };
+        field.rig.send("g", Message::Report(&report)).unwrap();
+        if field.rig.device("g").state == State::Online {
+            field.rig.status("g", "offline").unwrap();
+        }
+        field.rig.wait(30.0);
+    }
+    assert_eq!(field.rig.device("g.a").reason, Some(Reason::Timeout));
+}

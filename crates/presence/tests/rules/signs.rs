@@ -105,3 +105,24 @@ fn a_declared_period_beats_the_setting_which_beats_the_profile() {
     rig.beat("a");
     assert_eq!(rig.device("a").timeout, Span::secs(7));
 }
+
+#[test]
+fn an_adaptive_timeout_stretches_with_losses_within_its_bounds_and_shrinks_again() {
+    let mut rig = Rig::with(Profile { adaptive: true, k_max: 6.0, ..Profile::default() });
+    let mut timeout_after = |gaps: &[f64]| {
+        for gap in gaps {
+            rig.beat("a");
+            rig.wait(30.0 * gap);
+        }
+        rig.beat("a");
+        rig.restart(0.0);
+        rig.device("a").timeout
+    };
+    assert_eq!(timeout_after(&[1.0; 50]), Span::secs(90));
+    assert!(
+        (Span::secs(91)..Span::secs(180))
+            .contains(&timeout_after(&[2.0, 1.0, 2.0, 1.0, 1.0, 2.0, 1.0]))
+    );
+    assert_eq!(timeout_after(&[4.0, 5.0, 5.0, 5.0]), Span::secs(180));
+    assert_eq!(timeout_after(&[1.0; 60]), Span::secs(90));
+}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Result, Row};
-use stillup_presence::{DeviceKey, DeviceStatus, Facts, Registration, Transition};
+use stillup_presence::{DeviceKey, DeviceStatus, Facts, Losses, Registration, Transition};
 use stillup_protocol::{Fault, Moment, Span, Timestamp};
 
 use crate::{FeedEntry, Observation, StoredReading};
@@ -14,7 +14,7 @@ pub const DEVICES: &str = "
     SELECT d.key, d.id, name, d.tenant, region, type, profile, parent, d.period, config_version,
            state, offline_reason, version, state_changed, last_seen, heard, late, will, not_before,
            graced, watched_at, signs, declared_period, held_period, acked_version, s.period,
-           timeout, losses_1, losses_2, firmware, rssi, fault, fault_detail, backlog, dropped,
+           timeout, losses, firmware, rssi, fault, fault_detail, backlog, dropped,
            duplicate_identity
     FROM devices d JOIN device_status s USING (key)";
 
@@ -103,7 +103,10 @@ pub fn facts(mut row: Columns<'_>) -> Result<Facts> {
             acked_version: row.get()?,
             period: Span(row.get()?),
             timeout: Span(row.get()?),
-            losses: [row.get()?, row.get()?],
+            losses: row
+                .get::<Option<Vec<u8>>>()?
+                .and_then(|it| Losses::from_bytes(&it))
+                .map(Box::new),
             firmware: row.get()?,
             rssi: row.get()?,
             fault: row.fault()?,

@@ -72,7 +72,7 @@ fn status(db: &Connection, key: DeviceKey, it: &DeviceStatus) -> Result<()> {
              state = ?, offline_reason = ?, version = ?, state_changed = ?, last_seen = ?,
              heard = ?, late = ?, will = ?, not_before = ?, graced = ?, watched_at = ?, signs = ?,
              declared_period = ?, held_period = ?, acked_version = ?, period = ?, timeout = ?,
-             losses_1 = ?, losses_2 = ?, firmware = ?, rssi = ?, fault = ?, fault_detail = ?,
+             losses = ?, firmware = ?, rssi = ?, fault = ?, fault_detail = ?,
              backlog = ?, dropped = ?, duplicate_identity = ?
          WHERE key = ?",
         params![
@@ -93,8 +93,7 @@ fn status(db: &Connection, key: DeviceKey, it: &DeviceStatus) -> Result<()> {
             it.acked_version,
             it.period.0,
             it.timeout.0,
-            it.losses[0],
-            it.losses[1],
+            it.losses.as_ref().map(|losses| losses.to_bytes()),
             it.firmware,
             it.rssi,
             fault,
@@ -108,13 +107,23 @@ fn status(db: &Connection, key: DeviceKey, it: &DeviceStatus) -> Result<()> {
 }
 
 fn sighting(db: &Connection, it: &Sighting) -> Result<()> {
-    let (last_seen, [losses_1, losses_2]) = (it.last_seen.map(|at| at.0), it.losses);
+    let (last_seen, losses) =
+        (it.last_seen.map(|at| at.0), it.losses.as_ref().map(|it| it.to_bytes()));
     execute(
         db,
         "UPDATE device_status
-         SET last_seen = ?, heard = ?, rssi = ?, losses_1 = ?, losses_2 = ?, backlog = ?, dropped = ?
+         SET last_seen = ?, heard = ?, rssi = ?, timeout = ?, losses = ?, backlog = ?, dropped = ?
          WHERE key = ?",
-        params![last_seen, it.heard.0, it.rssi, losses_1, losses_2, it.backlog, it.dropped, it.key.0],
+        params![
+            last_seen,
+            it.heard.0,
+            it.rssi,
+            it.timeout.0,
+            losses,
+            it.backlog,
+            it.dropped,
+            it.key.0
+        ],
     )
 }
 

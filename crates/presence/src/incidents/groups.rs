@@ -1,0 +1,204 @@
+//! Incidents that speak for several outages: a bus, a region, or one unstable device.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use stillup_protocol::{DeviceId, FaultCause, Timestamp};
+
+use super::{Class, Ending, Incident, Incidents, Kind, NEVER, Subject};
+use crate::Transition;
+
+/// Outages within one timeout of each other that make a group.
+const REGION_SIZE: usize = 5;
+const BUS_SIZE: usize = 3;
+const BUS_SIZE_IF_GONE: usize = 2;
+/// A device is unstable from its fourth outage in 20 timeouts, until 10 pass with no transition.
+const FLAPS: usize = 4;
+const FLAP_TIMEOUTS: i64 = 20;
+const SETTLE_TIMEOUTS: i64 = 10;
+
+#[derive(Debug, Default)]
+pub(super) struct Groups {
+    /// The latest open group of each place.
+    open: BTreeMap<Place, i64>,
+    /// The open outages of each group.
+    members: BTreeMap<i64, BTreeSet<i64>>,
+    /// Recent outages that are in no group.
+    loose: BTreeMap<Place, Vec<i64>>,
+    /// When each of a device's recent outages stops counting as a flap.
+    flaps: BTreeMap<DeviceId, Vec<Timestamp>>,
+    sweep_flaps_at: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Place {
+    Device(DeviceId),
+    Bus(DeviceId),
+    Region(Option<Arc<str>>, Arc<str>),
+}
+
+impl Place {
+    /// Where a group is, or where an outage could find one.
+    fn of(incident: &Incident) -> Option<Self> {
+        let Subject { device, parent, tenant, class, .. } = &incident.subject;
+        match (incident.kind, parent) {
+            (Kind::Unstable, _) => device.clone().map(Self::Device),
+            (Kind::Bus, _) => device.clone().map(Self::Bus),
+            (Kind::Outage, Some(gateway)) => Some(Self::Bus(gateway.clone())),
+            (Kind::Outage | Kind::Region, _) => {
+                Some(Self::Region(tenant.clone(), class.region.clone()?))
+            }
+            (Kind::NeverHeard | Kind::Deaf, _) => None,
+        }
+    }
+}
+
+impl Groups {
+    pub fn index(&mut self, incident: &Incident) {
+        match (incident.kind, incident.group, Place::of(incident)) {
+            (Kind::Outage, Some(group), _) => {
+                _ = self.members.entry(group).or_default().insert(incident.id)
+            }
+            (Kind::Outage, ..) | (.., None) => {}
+            (.., Some(place)) => _ = self.open.insert(place, incident.id),
+        }
+    }
+
+    fn count_flap(&mut self, device: &DeviceId, at: Timestamp, expires: Timestamp) -> usize {
+        if self.flaps.len() > self.sweep_flaps_at {
+            self.flaps.retain(|_, flaps| flaps.last().is_some_and(|last| *last > at));
+            self.sweep_flaps_at = 2 * self.flaps.len() + 64;
+        }
+        let flaps = self.flaps.entry(device.clone()).or_default();
+        flaps.retain(|expires| *expires > at);
+        flaps.push(expires);
+        flaps.len()
+    }
+}
+
+impl Incidents {
+    /// Puts a new outage into a group, if one is open for it or it completes one.
+    pub(super) fn find_group(&mut self, id: i64) {
+        let outage = self.live[&id].clone();
+        let (at, timeout) = (outage.opened, outage.timeout);
+        let Some(device) = &outage.subject.device else { return };
+        if let Some(&unstable) = self.groups.open.get(&Place::Device(device.clone())) {
+            return self.join(unstable, id);
+        }
+        if let Some(place) = Place::of(&outage) {
+            let open = self.groups.open.get(&place).copied();
+            if let Some(group) = open.filter(|group| at - self.live[group].grew <= timeout) {
+                return self.join(group, id);
+            }
+            let loose = self.groups.loose.entry(place.clone()).or_default();
+            let is_loose = |it: &Incident| {
+                it.closed.is_none() && it.group.is_none() && at - it.opened <= timeout
+            };
+            loose.retain(|other| self.live.get(other).is_some_and(is_loose));
+            loose.push(id);
+            let needed = match (&place, outage.subject.fault) {
+                (Place::Bus(_), Some(FaultCause::BusGone)) => BUS_SIZE_IF_GONE,
+                (Place::Bus(_), _) => BUS_SIZE,
+                _ => REGION_SIZE,
+            };
+            if loose.len() >= needed {
+                return self.form(&place, &outage);
+            }
+        }
+        let flaps = self.groups.count_flap(device, at, at + timeout * FLAP_TIMEOUTS);
+        if flaps >= FLAPS {
+            self.groups.flaps.remove(device);
+            let unstable = self.open(Kind::Unstable, outage.subject, at, timeout);
+            self.change(unstable).size = flaps as u32 - 1;
+            self.join(unstable, id);
+        }
+    }
+
+    fn form(&mut self, place: &Place, last: &Incident) {
+        let members = self.groups.loose.remove(place).unwrap_or_default();
+        let Subject { tenant, class, parent, fault, .. } = last.subject.clone();
+        let class = Class { region: class.region, ..Class::default() };
+        let kind = if parent.is_some() { Kind::Bus } else { Kind::Region };
+        let subject = Subject { device: parent, tenant, class, fault, ..Subject::default() };
+        let first = members.first().map_or(last.opened, |first| self.live[first].opened);
+        let group = self.open(kind, subject, first, last.timeout);
+        for id in members {
+            // What struck a whole place is no flap of this device's.
+            let flaps =
+                self.live[&id].subject.device.as_ref().and_then(|it| self.groups.flaps.get_mut(it));
+            flaps.filter(|_| id != last.id).map(Vec::pop);
+            self.join(group, id);
+        }
+    }
+
+    fn join(&mut self, group: i64, id: i64) {
+        let outage = self.change(id);
+        outage.group = Some(group);
+        let Incident { subject, opened, classes, last_seen, timeout, reason, .. } = outage.clone();
+        self.groups.members.entry(group).or_default().insert(id);
+        let group = self.change(group);
+        group.count(opened, &subject);
+        group.classes.extend(classes);
+        group.reason = group.reason.or(reason);
+        (group.last_seen, group.timeout) =
+            (group.last_seen.max(last_seen), group.timeout.max(timeout));
+    }
+
+    pub(super) fn stir_group(&mut self, id: i64, at: Timestamp) {
+        if let Some(group) = self.live[&id].group {
+            self.change(group).stirred = at;
+        }
+    }
+
+    pub(super) fn stir_unstable(&mut self, transition: &Transition) {
+        if let Some(&id) = self.groups.open.get(&Place::Device(transition.device_id.clone())) {
+            self.change(id).stirred = transition.at;
+        }
+    }
+
+    /// Takes a closed incident out of its group or, if it is one, sets its members free.
+    pub(super) fn leave_groups(&mut self, id: i64, at: Timestamp) {
+        let incident = &self.live[&id];
+        if let Some(members) = incident.group.and_then(|group| self.groups.members.get_mut(&group))
+        {
+            members.remove(&id);
+        }
+        if let Some(place) =
+            Place::of(incident).filter(|place| self.groups.open.get(place) == Some(&id))
+        {
+            self.groups.open.remove(&place);
+        }
+        for member in self.groups.members.remove(&id).unwrap_or_default() {
+            let outage = self.change(member);
+            (outage.group, outage.since) = (None, at);
+        }
+    }
+
+    /// Closes a group whose time has come. Returns when to look again.
+    pub(super) fn review_group(&mut self, id: i64, now: Timestamp) -> Timestamp {
+        let group = &self.live[&id];
+        let members = self.groups.members.get(&id);
+        let down = members.map_or(0, BTreeSet::len);
+        let closes = match group.kind {
+            _ if group.closed.is_some() => return NEVER,
+            Kind::Unstable => group.stirred + group.timeout * SETTLE_TIMEOUTS,
+            Kind::Bus | Kind::Region if down == 0 => group.stirred,
+            // Most are back. The rest get one more timeout, so that stragglers raise no alarm.
+            Kind::Bus | Kind::Region if down * 2 <= group.size as usize => {
+                group.stirred + group.timeout
+            }
+            Kind::Bus | Kind::Region => NEVER,
+            Kind::Outage | Kind::NeverHeard | Kind::Deaf => return NEVER,
+        };
+        let all_recovering =
+            members.into_iter().flatten().all(|member| self.live[member].recovering);
+        if closes <= now {
+            self.close(id, closes, if down == 0 { Ending::Recovered } else { Ending::Dissolved });
+            return NEVER;
+        }
+        if group.kind != Kind::Unstable && group.recovering != all_recovering {
+            self.change(id).recovering = all_recovering;
+        }
+        closes
+    }
+}

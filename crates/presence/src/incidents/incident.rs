@@ -1,0 +1,157 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use stillup_protocol::{DeviceId, FaultCause, Span, Timestamp, words};
+
+use crate::{DeviceKey, Facts, Reason};
+
+/// Devices that an incident lists by name. Its `size` counts them all.
+const LISTED: usize = 200;
+
+words! {
+    pub enum Kind {
+        /// One device is OFFLINE, with any sensors behind it.
+        Outage = "outage",
+        /// Several sensors of one gateway went silent together.
+        Bus = "bus",
+        /// Many devices of one region went OFFLINE together.
+        Region = "region",
+        Unstable = "unstable",
+        NeverHeard = "never_heard",
+        /// The aggregator itself cannot give verdicts.
+        Deaf = "deaf",
+    }
+}
+
+words! {
+    pub enum Ending {
+        Recovered = "recovered",
+        /// Those that are still OFFLINE go on as incidents of their own.
+        Dissolved = "dissolved",
+        Removed = "removed",
+    }
+}
+
+/// It is stored as JSON, so a field that is added later needs a default.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Incident {
+    pub id: i64,
+    pub kind: Kind,
+    pub subject: Subject,
+    pub opened: Timestamp,
+    pub closed: Option<(Timestamp, Ending)>,
+    pub acknowledged: Option<Timestamp>,
+    pub reason: Option<Reason>,
+    pub last_seen: Option<Timestamp>,
+    /// The expected detection time.
+    pub timeout: Span,
+    pub recovering: bool,
+    /// The incident that speaks for this one.
+    pub group: Option<i64>,
+    /// Sensors behind a gateway, devices of a bus or region, or outages of an unstable device.
+    pub size: u32,
+    pub listed: Vec<Arc<str>>,
+    /// Of the subject and all that it counts, so that each audience hears of its own.
+    pub classes: BTreeSet<Class>,
+    /// When it began to speak for itself, and so to wait out `group_wait`.
+    pub since: Timestamp,
+    /// When it last grew, and when a member last changed in any way.
+    pub grew: Timestamp,
+    pub stirred: Timestamp,
+    /// The audiences that are owed a notice when it closes.
+    pub told: BTreeMap<Arc<str>, Told>,
+    pub notified: bool,
+}
+
+/// What an incident is about. A region has no device, and the aggregator no tenant either.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Subject {
+    pub key: Option<DeviceKey>,
+    pub device: Option<DeviceId>,
+    pub name: Option<Arc<str>>,
+    pub parent: Option<DeviceId>,
+    pub tenant: Option<Arc<str>>,
+    pub class: Class,
+    pub fault: Option<FaultCause>,
+}
+
+/// What notices are routed by, besides the tenant.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Class {
+    pub region: Option<Arc<str>>,
+    pub kind: Option<Arc<str>>,
+    pub profile: Option<Arc<str>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Told {
+    pub at: Timestamp,
+    pub size: u32,
+}
+
+impl From<&Facts> for Subject {
+    fn from(facts: &Facts) -> Self {
+        let registration = &facts.registration;
+        Self {
+            key: Some(facts.key),
+            device: Some(facts.id.clone()),
+            name: facts.name.clone(),
+            parent: registration.parent.clone(),
+            tenant: Some(registration.tenant.clone()),
+            class: Class {
+                region: registration.region.clone(),
+                kind: registration.kind.clone(),
+                profile: Some(registration.profile.clone()),
+            },
+            fault: facts.status.fault.as_ref().map(|fault| fault.cause),
+        }
+    }
+}
+
+impl Subject {
+    /// "North curtain (gh1.curtain)", or only the id.
+    pub fn label(&self) -> String {
+        let id = self.device.as_deref().unwrap_or_default();
+        self.name.as_ref().map_or_else(|| id.to_owned(), |name| format!("{name} ({id})"))
+    }
+}
+
+impl Incident {
+    pub fn new(id: i64, kind: Kind, subject: Subject, at: Timestamp, timeout: Span) -> Self {
+        Self {
+            id,
+            kind,
+            classes: subject.key.map(|_| subject.class.clone()).into_iter().collect(),
+            subject,
+            opened: at,
+            closed: None,
+            acknowledged: None,
+            reason: None,
+            last_seen: None,
+            timeout,
+            recovering: false,
+            group: None,
+            size: 0,
+            listed: Vec::new(),
+            since: at,
+            grew: at,
+            stirred: at,
+            told: BTreeMap::new(),
+            notified: false,
+        }
+    }
+
+    /// Nothing more will happen to it.
+    pub fn is_settled(&self) -> bool {
+        self.closed.is_some() && self.told.is_empty()
+    }
+
+    pub(super) fn count(&mut self, at: Timestamp, member: &Subject) {
+        (self.size, self.grew, self.stirred) = (self.size + 1, at, at);
+        self.classes.insert(member.class.clone());
+        if self.listed.len() < LISTED && self.kind != Kind::Unstable {
+            self.listed.push(member.label().into());
+        }
+    }
+}

@@ -1,0 +1,32 @@
+use std::sync::Arc;
+
+use stillup_protocol::{DeviceId, Timestamp};
+
+use super::Subject;
+
+/// A time in which state is tracked as ever, and nobody is notified.
+#[derive(Debug, Clone, PartialEq, serde::Serialize)]
+pub struct Window {
+    pub id: i64,
+    pub tenant: Arc<str>,
+    /// It covers a device, with its sensors if it is a gateway, or else a region.
+    pub device: Option<DeviceId>,
+    pub region: Option<Arc<str>>,
+    pub from: Timestamp,
+    pub until: Option<Timestamp>,
+    pub note: Option<String>,
+}
+
+impl Window {
+    pub fn is_on(&self, now: Timestamp) -> bool {
+        self.from <= now && self.until.is_none_or(|until| now < until)
+    }
+
+    pub fn covers(&self, subject: &Subject) -> bool {
+        subject.tenant.as_ref() == Some(&self.tenant)
+            && match &self.device {
+                Some(_) => [&subject.device, &subject.parent].contains(&&self.device),
+                None => self.region == subject.class.region,
+            }
+    }
+}

@@ -1,0 +1,242 @@
+//! Who is told what, and when: a pure reducer over the feed of transitions.
+//!
+//! Every outage is an incident. A bus, a region or an unstable device is an incident too, which
+//! speaks for the outages in it until it closes.
+
+mod groups;
+mod incident;
+mod maintenance;
+mod notices;
+mod watch;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use stillup_protocol::{DeviceId, Span, Timestamp};
+
+use self::groups::Groups;
+pub use self::incident::{Class, Ending, Incident, Kind, Subject, Told};
+pub use self::maintenance::Window;
+pub use self::notices::{Audience, Notice, NoticeKind};
+use self::watch::Watch;
+use crate::{DeviceKey, Reason, State, Transition};
+
+const NEVER: Timestamp = Timestamp(i64::MAX);
+
+#[derive(Debug, Default)]
+pub struct Incidents {
+    audiences: Vec<Audience>,
+    windows: Vec<Window>,
+    last_id: i64,
+    /// Those that are not settled.
+    live: BTreeMap<i64, Incident>,
+    /// Each device's open outage, or its never having been heard.
+    by_device: BTreeMap<DeviceId, i64>,
+    groups: Groups,
+    watch: Watch,
+    wakes: BTreeSet<(Timestamp, i64)>,
+    /// To look at on the next advance, and to store after it.
+    stirred: BTreeSet<i64>,
+    changed: BTreeMap<i64, Option<Incident>>,
+}
+
+impl Incidents {
+    /// `unsettled` are the stored incidents to go on with.
+    pub fn new(audiences: Vec<Audience>, last_id: i64, unsettled: Vec<Incident>) -> Self {
+        let mut incidents = Self { audiences, last_id, ..Self::default() };
+        for mut incident in unsettled {
+            incident.told.retain(|name, _| incidents.audiences.iter().any(|it| it.name == *name));
+            if incident.is_settled() {
+                incidents.changed.insert(incident.id, None);
+            }
+            incidents.index(incident);
+        }
+        incidents
+    }
+
+    /// Takes the next transition of the feed. `subject` is its device as it is known now.
+    pub fn apply(&mut self, transition: &Transition, subject: Subject) {
+        let at = transition.at;
+        let known = self.by_device.get(&transition.device_id).copied();
+        // The id may have passed to a new device.
+        let known = known.filter(|id| {
+            let is_same = self.live[id].subject.key == Some(transition.key);
+            if !is_same {
+                self.close(*id, at, Ending::Removed);
+            }
+            is_same
+        });
+        self.stir_unstable(transition);
+        match (transition.to, known) {
+            (State::Online, Some(id)) => self.close(id, at, Ending::Recovered),
+            (State::Recovering | State::Offline, Some(id)) => {
+                self.change(id).recovering = transition.to == State::Recovering;
+                self.stir_group(id, at);
+            }
+            (State::Offline, None) if transition.reason == Some(Reason::Gateway) => {
+                let gateway = transition.parent.as_ref().and_then(|id| self.by_device.get(id));
+                if let Some(&id) = gateway {
+                    self.change(id).count(at, &subject);
+                    if let Some(group) = self.live[&id].group {
+                        self.change(group).classes.insert(subject.class);
+                    }
+                }
+            }
+            (State::Offline, None) => {
+                let id = self.open(Kind::Outage, subject, at, transition.timeout);
+                let outage = self.change(id);
+                (outage.reason, outage.last_seen) = (transition.reason, transition.last_seen);
+                if !self.is_muted(&self.live[&id], at) {
+                    self.find_group(id);
+                }
+            }
+            (State::Inactive, _) | (State::Online | State::Recovering, None) => {}
+        }
+    }
+
+    /// A device has been registered for longer than its profile's `expect_within`.
+    pub fn never_heard(&mut self, now: Timestamp, subject: Subject, expect_within: Span) {
+        if subject.device.as_ref().is_some_and(|id| !self.by_device.contains_key(id)) {
+            self.open(Kind::NeverHeard, subject, now, expect_within);
+        }
+    }
+
+    /// The devices that open incidents are about.
+    pub fn devices(&self) -> BTreeSet<(DeviceId, DeviceKey)> {
+        let open = self.live.values().filter(|it| it.closed.is_none());
+        open.filter_map(|it| it.subject.device.clone().zip(it.subject.key)).collect()
+    }
+
+    pub fn remove_devices(&mut self, now: Timestamp, keys: &BTreeSet<DeviceKey>) {
+        let gone =
+            self.live.values().filter(|it| it.subject.key.is_some_and(|key| keys.contains(&key)));
+        for id in gone.map(|it| it.id).collect::<Vec<_>>() {
+            self.close(id, now, Ending::Removed);
+        }
+    }
+
+    /// Stops its reminders. False if it is not open.
+    pub fn acknowledge(&mut self, now: Timestamp, id: i64) -> bool {
+        let is_open = self.live.get(&id).is_some_and(|it| it.closed.is_none());
+        if is_open {
+            self.change(id).acknowledged.get_or_insert(now);
+        }
+        is_open
+    }
+
+    /// The windows that have not ended.
+    pub fn set_windows(&mut self, windows: Vec<Window>) {
+        self.windows = windows;
+        self.stirred.extend(self.live.keys());
+    }
+
+    pub fn open_incidents(&self) -> impl Iterator<Item = &Incident> {
+        self.live.values().filter(|it| it.closed.is_none())
+    }
+
+    /// Incidents opened so far.
+    pub fn last_id(&self) -> i64 {
+        self.last_id
+    }
+
+    /// Returns the notices that are due. Call it after inputs, and at the next deadline.
+    pub fn advance(&mut self, now: Timestamp) -> Vec<Notice> {
+        while let Some((_, id)) = self.wakes.first().copied().filter(|(at, _)| *at <= now) {
+            self.wakes.pop_first();
+            self.stirred.insert(id);
+        }
+        let mut notices = Vec::new();
+        while let Some(id) = self.stirred.pop_first() {
+            if !self.live.contains_key(&id) {
+                continue;
+            }
+            let wake = self.review_group(id, now).min(self.notify(id, now, &mut notices));
+            if self.live[&id].is_settled() {
+                let settled = self.live.remove(&id);
+                self.changed.insert(id, settled);
+            } else if wake != NEVER {
+                self.wakes.insert((wake, id));
+            }
+        }
+        notices
+    }
+
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        self.wakes.first().map(|(at, _)| *at)
+    }
+
+    /// The incidents to store, together with the notices of the same advance.
+    pub fn take_changed(&mut self) -> Vec<Incident> {
+        let changed = std::mem::take(&mut self.changed).into_iter();
+        changed
+            .filter_map(|(id, settled)| settled.or_else(|| self.live.get(&id).cloned()))
+            .collect()
+    }
+
+    fn open(&mut self, kind: Kind, subject: Subject, at: Timestamp, timeout: Span) -> i64 {
+        self.last_id += 1;
+        self.index(Incident::new(self.last_id, kind, subject, at, timeout));
+        self.changed.insert(self.last_id, None);
+        self.last_id
+    }
+
+    fn index(&mut self, incident: Incident) {
+        if incident.closed.is_none() {
+            match (incident.kind, &incident.subject.device) {
+                (Kind::Outage | Kind::NeverHeard, Some(id)) => {
+                    _ = self.by_device.insert(id.clone(), incident.id)
+                }
+                (Kind::Deaf, _) => self.watch.incident = Some(incident.id),
+                _ => {}
+            }
+            self.groups.index(&incident);
+        }
+        self.stirred.insert(incident.id);
+        self.live.insert(incident.id, incident);
+    }
+
+    fn close(&mut self, id: i64, at: Timestamp, ending: Ending) {
+        if self.live[&id].closed.is_some() {
+            return;
+        }
+        self.stir_group(id, at);
+        let incident = self.change(id);
+        (incident.closed, incident.recovering) = (Some((at, ending)), false);
+        if let (Kind::Outage | Kind::NeverHeard, Some(device)) =
+            (incident.kind, incident.subject.device.clone())
+        {
+            self.by_device.remove(&device);
+        }
+        self.leave_groups(id, at);
+    }
+
+    fn change(&mut self, id: i64) -> &mut Incident {
+        self.stirred.insert(id);
+        self.changed.insert(id, None);
+        self.live.get_mut(&id).expect("only live incidents are referred to")
+    }
+
+    fn is_muted(&self, incident: &Incident, now: Timestamp) -> bool {
+        self.muted_until(incident, now).is_some()
+    }
+
+    fn muted_until(&self, incident: &Incident, now: Timestamp) -> Option<Timestamp> {
+        let covering =
+            self.windows.iter().filter(|it| it.is_on(now) && it.covers(&incident.subject));
+        covering.map(|window| window.until.unwrap_or(NEVER)).max()
+    }
+}
+
+/// For tools that have transitions and no registry.
+impl From<&Transition> for Subject {
+    fn from(transition: &Transition) -> Self {
+        Self {
+            key: Some(transition.key),
+            device: Some(transition.device_id.clone()),
+            parent: transition.parent.clone(),
+            tenant: Some(Arc::clone(&transition.tenant)),
+            class: Class { region: transition.region.clone(), ..Class::default() },
+            ..Self::default()
+        }
+    }
+}

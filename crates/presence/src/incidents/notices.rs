@@ -1,0 +1,137 @@
+//! One alert for each incident and audience, and one notice when it ends.
+
+use std::sync::Arc;
+
+use stillup_protocol::{Span, Timestamp, words};
+
+use super::{Class, Incident, Incidents, Kind, NEVER, Told};
+
+/// A group that keeps growing is held back for at most this many `group_wait`s.
+const LONGEST_WAITS: i64 = 6;
+
+/// Those whom one notifier reaches. An empty list admits everything.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Audience {
+    pub name: Arc<str>,
+    pub group_wait: Span,
+    pub remind_every: Option<Span>,
+    pub tenants: Vec<String>,
+    pub regions: Vec<String>,
+    pub kinds: Vec<String>,
+    pub profiles: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Notice {
+    pub audience: Arc<str>,
+    pub kind: NoticeKind,
+    pub at: Timestamp,
+    pub incident: Incident,
+}
+
+words! {
+    pub enum NoticeKind {
+        Opened = "opened",
+        /// More devices have joined a bus or region since its alert.
+        Grown = "grown",
+        Reminder = "reminder",
+        Closed = "closed",
+    }
+}
+
+impl Audience {
+    pub fn of_everything(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            group_wait: Span::secs(10),
+            remind_every: None,
+            tenants: Vec::new(),
+            regions: Vec::new(),
+            kinds: Vec::new(),
+            profiles: Vec::new(),
+        }
+    }
+
+    /// Everyone hears that the aggregator is deaf, because it leaves everyone unwatched.
+    fn hears_of(&self, incident: &Incident) -> bool {
+        let admits = |list: &[String], value: &Option<Arc<str>>| {
+            list.is_empty() || list.iter().any(|known| Some(known.as_str()) == value.as_deref())
+        };
+        let admits_class = |Class { region, kind, profile }: &Class| {
+            admits(&self.regions, region)
+                && admits(&self.kinds, kind)
+                && admits(&self.profiles, profile)
+        };
+        incident.kind == Kind::Deaf
+            || (admits(&self.tenants, &incident.subject.tenant)
+                && incident.classes.iter().any(admits_class))
+    }
+
+    /// What it is owed next about this incident, and when.
+    fn next(&self, incident: &Incident) -> Option<(Timestamp, NoticeKind)> {
+        let is_group = matches!(incident.kind, Kind::Bus | Kind::Region);
+        let after_wait = |from: Timestamp| match incident.kind {
+            Kind::Deaf => from,
+            _ if is_group => {
+                (incident.grew + self.group_wait).min(from + self.group_wait * LONGEST_WAITS)
+            }
+            _ => from + self.group_wait,
+        };
+        let is_held = incident.recovering || incident.group.is_some();
+        match (incident.closed, self.told(incident)) {
+            (Some((at, _)), Some(_)) => Some((at, NoticeKind::Closed)),
+            (Some(_), None) => None,
+            (None, _) if is_held => None,
+            (None, None) => {
+                self.hears_of(incident).then(|| (after_wait(incident.since), NoticeKind::Opened))
+            }
+            (None, Some(told)) if is_group && incident.size > told.size => {
+                Some((after_wait(told.at), NoticeKind::Grown))
+            }
+            (None, Some(_))
+                if incident.acknowledged.is_some() || incident.kind == Kind::Unstable =>
+            {
+                None
+            }
+            (None, Some(told)) => Some((told.at + self.remind_every?, NoticeKind::Reminder)),
+        }
+    }
+
+    fn told<'i>(&self, incident: &'i Incident) -> Option<&'i Told> {
+        incident.told.get(&self.name)
+    }
+}
+
+impl Incidents {
+    /// Adds the notices that are due for one incident. Returns when to look again.
+    pub(super) fn notify(
+        &mut self,
+        id: i64,
+        now: Timestamp,
+        notices: &mut Vec<Notice>,
+    ) -> Timestamp {
+        if let Some(until) = self.muted_until(&self.live[&id], now) {
+            return until;
+        }
+        let mut wake = NEVER;
+        for index in 0..self.audiences.len() {
+            match self.audiences[index].next(&self.live[&id]) {
+                Some((due, kind)) if due <= now || kind == NoticeKind::Closed => {
+                    let audience = self.audiences[index].name.clone();
+                    let incident = self.change(id);
+                    incident.notified = true;
+                    match kind {
+                        NoticeKind::Closed => incident.told.remove(&audience),
+                        _ => incident
+                            .told
+                            .insert(audience.clone(), Told { at: now, size: incident.size }),
+                    };
+                    notices.push(Notice { audience, kind, at: now, incident: incident.clone() });
+                }
+                Some((due, _)) => wake = wake.min(due),
+                None => {}
+            }
+        }
+        wake
+    }
+}

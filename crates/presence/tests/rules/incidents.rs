@@ -1,0 +1,297 @@
+use stillup_presence::incidents::*;
+use stillup_presence::*;
+use stillup_protocol::*;
+
+/// Incidents over hand-made transitions, which can be restarted from what they stored.
+struct Desk {
+    audiences: Vec<Audience>,
+    incidents: Incidents,
+    stored: std::collections::BTreeMap<i64, Incident>,
+    windows: Vec<Window>,
+    now: Timestamp,
+    told: Vec<String>,
+}
+
+impl Desk {
+    fn new(audiences: Vec<Audience>) -> Self {
+        let incidents = Incidents::new(audiences.clone(), 0, Vec::new());
+        Self {
+            audiences,
+            incidents,
+            stored: [].into(),
+            windows: Vec::new(),
+            now: Timestamp(0),
+            told: Vec::new(),
+        }
+    }
+
+    fn plain() -> Self {
+        Self::new(vec![Audience::of_everything("")])
+    }
+
+    /// An id that starts with `n` is in the north, and one with a dot is a sensor of type motor.
+    fn step(&mut self, id: &str, to: State, reason: Option<Reason>) {
+        let transition = Transition {
+            key: DeviceKey(id.bytes().fold(0, |key, byte| key * 131 + i64::from(byte))),
+            version: 0,
+            device_id: id.parse().unwrap(),
+            tenant: DEFAULT.into(),
+            region: id.starts_with('n').then(|| "north".into()),
+            parent: id.split_once('.').map(|(gateway, _)| gateway.parse().unwrap()),
+            at: self.now,
+            from: State::Online,
+            to,
+            event: Trigger::Timeout,
+            reason,
+            last_seen: None,
+            timeout: Span::secs(90),
+        };
+        let mut subject = Subject::from(&transition);
+        subject.class.kind = subject.parent.as_ref().map(|_| "motor".into());
+        self.incidents.apply(&transition, subject);
+    }
+
+    fn down(&mut self, id: &str) {
+        self.step(id, State::Offline, Some(Reason::Timeout));
+    }
+
+    fn up(&mut self, id: &str) {
+        self.step(id, State::Online, None);
+    }
+
+    fn wait(&mut self, secs: i64) {
+        for _ in 0..secs {
+            for Notice { audience, kind, incident, .. } in self.incidents.advance(self.now) {
+                let subject =
+                    incident.subject.device.as_deref().or(incident.subject.class.region.as_deref());
+                let (secs, what, size) = (self.now.0 / 1000, incident.kind, incident.size);
+                let line = format!(
+                    "{secs} {audience} {what} {} {kind} {size}",
+                    subject.unwrap_or_default()
+                );
+                self.told.push(line.split_whitespace().collect::<Vec<_>>().join(" "));
+            }
+            self.stored.extend(self.incidents.take_changed().into_iter().map(|it| (it.id, it)));
+            self.now += Span::secs(1);
+        }
+    }
+
+    fn restart(&mut self) {
+        let unsettled = self.stored.values().filter(|it| !it.is_settled()).cloned().collect();
+        self.incidents =
+            Incidents::new(self.audiences.clone(), self.stored.len() as i64, unsettled);
+        self.incidents.set_windows(self.windows.clone());
+    }
+
+    fn maintain(&mut self, device: Option<&str>, until: Option<i64>) {
+        self.windows = vec![Window {
+            id: 1,
+            tenant: DEFAULT.into(),
+            device: device.map(|id| id.parse().unwrap()),
+            region: Some("north".into()).filter(|_| device.is_none()),
+            from: Timestamp(0),
+            until: until.map(|secs| Timestamp(secs * 1000)),
+            note: None,
+        }];
+        self.incidents.set_windows(self.windows.clone());
+    }
+
+    #[track_caller]
+    fn expect(&mut self, expected: &[&str]) {
+        assert_eq!(std::mem::take(&mut self.told), expected);
+    }
+}
+
+#[test]
+fn one_alert_and_one_recovery_across_restarts_and_relapses() {
+    let mut desk = Desk::plain();
+    desk.down("a");
+    for secs in [5, 100] {
+        desk.wait(secs);
+        desk.restart();
+    }
+    desk.step("a", State::Recovering, None);
+    desk.wait(100);
+    desk.down("a");
+    desk.wait(100);
+    desk.up("a");
+    desk.wait(1);
+    desk.restart();
+    desk.wait(100);
+    desk.expect(&["10 outage a opened 0", "305 outage a closed 0"]);
+}
+
+#[test]
+fn a_short_outage_is_recorded_and_not_sent() {
+    let mut desk = Desk::plain();
+    desk.down("a");
+    desk.wait(9);
+    desk.up("a");
+    desk.wait(100);
+    desk.expect(&[]);
+    assert!(desk.stored[&1].is_settled() && !desk.stored[&1].notified);
+}
+
+#[test]
+fn an_alert_is_held_while_recovering_then_dropped_or_sent() {
+    let mut desk = Desk::plain();
+    for id in ["a", "b"] {
+        desk.down(id);
+        desk.step(id, State::Recovering, None);
+    }
+    desk.wait(60);
+    desk.up("a");
+    desk.down("b");
+    desk.wait(60);
+    desk.expect(&["60 outage b opened 0"]);
+}
+
+#[test]
+fn a_dead_gateway_is_one_incident_that_reaches_those_who_care_for_its_sensors() {
+    let motors = Audience { kinds: vec!["motor".into()], ..Audience::of_everything("motors") };
+    let others = Audience { tenants: vec!["acme".into()], ..Audience::of_everything("acme") };
+    let mut desk = Desk::new(vec![motors, others]);
+    desk.down("lonely");
+    desk.down("g");
+    (0..36).for_each(|n| desk.step(&format!("g.{n}"), State::Offline, Some(Reason::Gateway)));
+    desk.wait(100);
+    desk.up("g");
+    (1..36).for_each(|n| desk.up(&format!("g.{n}")));
+    desk.wait(90);
+    desk.down("g.0");
+    desk.wait(100);
+    desk.expect(&[
+        "10 motors outage g opened 36",
+        "100 motors outage g closed 36",
+        "200 motors outage g.0 opened 0",
+    ]);
+}
+
+#[test]
+fn sensors_that_fall_silent_together_are_one_bus() {
+    let mut desk = Desk::plain();
+    (0..4).for_each(|n| desk.down(&format!("g.{n}")));
+    desk.wait(100);
+    (0..4).for_each(|n| desk.up(&format!("g.{n}")));
+    desk.wait(100);
+    desk.expect(&["10 bus g opened 4", "100 bus g closed 4"]);
+}
+
+#[test]
+fn a_region_is_one_incident_and_what_stays_dead_is_alerted_on_its_own() {
+    let mut desk = Desk::plain();
+    for n in 0..30 {
+        desk.down(&format!("n{n}"));
+        desk.wait(1);
+    }
+    desk.wait(20);
+    desk.restart();
+    desk.down("n30");
+    desk.wait(950);
+    desk.down("n99");
+    for n in 1..=30 {
+        desk.up(&format!("n{n}"));
+        desk.wait(2);
+    }
+    desk.wait(200);
+    desk.expect(&[
+        "39 region north opened 30",
+        "60 region north grown 31",
+        "1010 outage n99 opened 0",
+        "1148 region north closed 31",
+        "1158 outage n0 opened 0",
+    ]);
+}
+
+#[test]
+fn a_flapping_device_gets_one_notice_and_one_when_it_settles() {
+    for ends_offline in [false, true] {
+        let mut desk = Desk::plain();
+        for _ in 0..20 {
+            desk.down("a");
+            desk.wait(5);
+            desk.up("a");
+            desk.wait(95);
+        }
+        desk.restart();
+        if ends_offline {
+            desk.down("a");
+        }
+        desk.wait(2000);
+        match ends_offline {
+            false => desk.expect(&["310 unstable a opened 4", "2805 unstable a closed 20"]),
+            true => desk.expect(&[
+                "310 unstable a opened 4",
+                "2900 unstable a closed 21",
+                "2910 outage a opened 0",
+            ]),
+        }
+    }
+}
+
+#[test]
+fn reminders_go_on_until_someone_acknowledges() {
+    let mut desk = Desk::new(vec![Audience {
+        remind_every: Some(Span::secs(100)),
+        ..Audience::of_everything("")
+    }]);
+    desk.down("a");
+    desk.wait(250);
+    assert!(desk.incidents.acknowledge(desk.now, 1) && !desk.incidents.acknowledge(desk.now, 2));
+    desk.wait(500);
+    desk.expect(&["10 outage a opened 0", "110 outage a reminder 0", "210 outage a reminder 0"]);
+}
+
+#[test]
+fn maintenance_is_silent_and_what_is_still_offline_alerts_at_its_end() {
+    let mut desk = Desk::plain();
+    desk.maintain(Some("g"), Some(500));
+    ["g.a", "g.b", "other"].iter().for_each(|id| desk.down(id));
+    desk.wait(100);
+    desk.up("g.a");
+    desk.wait(500);
+    desk.expect(&["10 outage other opened 0", "500 outage g.b opened 0"]);
+
+    desk.maintain(None, None);
+    desk.down("n1");
+    desk.wait(1000);
+    desk.incidents.set_windows(Vec::new());
+    desk.wait(1);
+    desk.expect(&["1600 outage n1 opened 0"]);
+}
+
+#[test]
+fn a_device_that_is_never_heard_or_is_removed_is_told_of_once() {
+    let mut desk = Desk::plain();
+    let subject =
+        Subject { key: Some(DeviceKey(7)), device: "a".parse().ok(), ..Subject::default() };
+    for _ in 0..2 {
+        desk.incidents.never_heard(desk.now, subject.clone(), Span::hours(1));
+        desk.wait(20);
+    }
+    desk.incidents.remove_devices(desk.now, &[DeviceKey(7)].into());
+    desk.wait(20);
+    desk.expect(&["10 never_heard a opened 0", "40 never_heard a closed 0"]);
+}
+
+#[test]
+fn a_minute_of_deafness_in_five_is_told_once_and_so_is_its_end() {
+    let mut desk = Desk::plain();
+    let mut hear = |pattern: &[(i64, bool)]| {
+        for deaf in pattern.iter().flat_map(|(secs, deaf)| (0..*secs).map(move |_| *deaf)) {
+            desk.incidents.watch(desk.now, Span::secs(1), deaf);
+            desk.wait(1);
+        }
+    };
+    hear(&[
+        (59, true),
+        (301, false),
+        (30, true),
+        (100, false),
+        (40, true),
+        (10, false),
+        (20, true),
+        (400, false),
+    ]);
+    desk.expect(&["519 deaf opened 0", "574 deaf closed 0"]);
+}
