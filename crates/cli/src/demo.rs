@@ -42,18 +42,14 @@ pub async fn run(http: Option<SocketAddr>) -> anyhow::Result<()> {
     ))?;
 
     let started = Instant::now();
-    let say = |line: String| {
-        let secs = started.elapsed().as_secs();
-        drop(print(format!("{:02}:{:02}  {line}", secs / 60, secs % 60)));
-    };
-    let narrate = |line: &str| say(format!(">> {line}"));
+    let narrate = |line: &str| say(started, &format!(">> {line}"));
     let farm =
         stillup_sim::live::run(&scenario, 1, &broker, &config.topics, directory.path(), narrate);
     let mut outcome = Ok(());
     let show = async {
         tokio::select! {
             ended = farm => outcome = ended,
-            ended = follow(&aggregator, say) => outcome = ended,
+            ended = follow(&aggregator, started) => outcome = ended,
             () = shutdown => {}
             _ = hangup.recv() => {}
         }
@@ -62,17 +58,22 @@ pub async fn run(http: Option<SocketAddr>) -> anyhow::Result<()> {
     outcome
 }
 
+pub fn say(started: Instant, line: &str) {
+    let secs = started.elapsed().as_secs();
+    drop(print(format!("{:02}:{:02}  {line}", secs / 60, secs % 60)));
+}
+
 fn usual_or_free(port: u16) -> SocketAddr {
     let is_free = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok();
     (Ipv4Addr::LOCALHOST, if is_free { port } else { 0 }).into()
 }
 
-async fn follow(aggregator: &Handle, say: impl Fn(String)) -> anyhow::Result<()> {
+async fn follow(aggregator: &Handle, started: Instant) -> anyhow::Result<()> {
     let mut feed = aggregator.feed(Scope::All, 0);
     loop {
         for entry in feed.next().await? {
             let it = &entry.transition;
-            say(format!("   {:<18}{:<12}{}", it.device_id, it.to, explain(it)));
+            say(started, &format!("   {:<18}{:<12}{}", it.device_id, it.to, explain(it)));
         }
     }
 }

@@ -1,7 +1,9 @@
 mod check;
 mod config;
 mod demo;
+mod replay;
 mod serve;
+mod sim;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -32,6 +34,11 @@ enum Command {
     Serve(ConfigFile),
     /// Validate a configuration, and print each profile's detection time
     Check(ConfigFile),
+    /// Simulate fields on weak networks
+    #[command(subcommand)]
+    Sim(sim::Command),
+    /// Score a setting on a trace of real arrival times
+    Replay(replay::Options),
 }
 
 #[derive(Args)]
@@ -46,6 +53,10 @@ fn main() -> ExitCode {
         Command::Demo { http } => {
             stillup_shell::run_logging(LevelFilter::ERROR, || block_on(demo::run(http)))
         }
+        Command::Sim(command) => {
+            stillup_shell::run_logging(LevelFilter::ERROR, || sim::run(command))
+        }
+        Command::Replay(options) => stillup_shell::run(|| replay::run(options)),
         Command::Serve(file) => {
             stillup_shell::run(|| block_on(serve::run(Config::load(file.config)?)))
         }

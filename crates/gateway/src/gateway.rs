@@ -285,6 +285,10 @@ impl Gateway {
         self.outbox.epoch.map(|epoch| epoch.server_time(now)).or(self.outbox.spool.server_time())
     }
 
+    pub fn boot(&self) -> BootId {
+        self.outbox.boot
+    }
+
     pub fn period(&self) -> Span {
         self.timing.period
     }

@@ -3,6 +3,7 @@
 //! A heartbeat causes no write. A device's silence is stored once it is late, and `last_seen` is
 //! swept out slowly. After a crash, a device that was not late counts as heard at the checkpoint.
 
+use std::collections::BTreeMap;
 use std::mem::take;
 
 use stillup_protocol::{DeviceConfig, DeviceId, Moment, Span, Stamp, Timestamp};
@@ -222,6 +223,20 @@ impl Presence {
     }
 }
 
+impl Changes {
+    /// Commits the devices' part to a store in memory, for simulations.
+    pub fn apply_to(&mut self, stored: &mut BTreeMap<DeviceKey, Facts>) {
+        self.removed.iter().for_each(|key| _ = stored.remove(key));
+        stored.extend(self.devices.drain(..).map(|facts| (facts.key, facts)));
+        for (key, status) in self.statuses.drain(..) {
+            stored.entry(key).and_modify(|facts| facts.status = status);
+        }
+        for sighting in &self.sightings {
+            stored.entry(sighting.key).and_modify(|facts| sighting.apply_to(&mut facts.status));
+        }
+    }
+}
+
 impl Sighting {
     fn of(facts: &Facts) -> Self {
         let DeviceStatus { last_seen, heard, rssi, timeout, backlog, dropped, .. } = facts.status;
@@ -229,7 +244,7 @@ impl Sighting {
         Self { key: facts.key, last_seen, heard, rssi, timeout, losses, backlog, dropped }
     }
 
-    pub fn apply_to(&self, status: &mut DeviceStatus) {
+    fn apply_to(&self, status: &mut DeviceStatus) {
         (status.last_seen, status.heard, status.rssi) = (self.last_seen, self.heard, self.rssi);
         (status.timeout, status.backlog, status.dropped) =
             (self.timeout, self.backlog, self.dropped);

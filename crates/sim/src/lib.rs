@@ -1,7 +1,12 @@
-//! Simulated fields: scenarios, the links that they run over, and ways to run them.
+//! Simulated fields, in virtual and in real time, and the replay of real arrival traces.
 
 mod link;
 pub mod live;
+pub mod random;
+mod report;
 mod scenario;
+pub mod trace;
+pub mod virtual_time;
 
-pub use scenario::Scenario;
+pub use report::Report;
+pub use scenario::{BUILT_IN, Scenario};

@@ -139,17 +139,10 @@ impl Rig {
         }
     }
 
-    fn commit(&mut self, changes: Changes) {
+    fn commit(&mut self, mut changes: Changes) {
         self.checkpoint = changes.checkpoint;
         self.status_writes += changes.devices.len() + changes.statuses.len();
-        self.stored.retain(|key, _| !changes.removed.contains(key));
-        self.stored.extend(changes.devices.into_iter().map(|facts| (facts.key, facts)));
-        for (key, status) in changes.statuses {
-            self.stored.get_mut(&key).unwrap().status = status;
-        }
-        for sighting in changes.sightings {
-            sighting.apply_to(&mut self.stored.get_mut(&sighting.key).unwrap().status);
-        }
+        changes.apply_to(&mut self.stored);
         self.transitions.extend(changes.transitions);
         self.spells.extend(changes.spells);
         self.duplicates.extend(changes.duplicates);

@@ -18,7 +18,6 @@ use tokio::time::Instant;
 
 use self::probes::Probes;
 use self::proxy::Proxy;
-use crate::link::Link;
 use crate::scenario::{Fault, FaultKind, Scenario, Site, sensor_name};
 
 /// Each gateway takes about ten file descriptors.
@@ -62,9 +61,7 @@ pub async fn run(
     let clock = Clock(Instant::now());
     let mut gateways = Vec::new();
     for site in &sites {
-        let outages = scenario.spans(FaultKind::TowerOutage, site.index);
-        let link =
-            Link::new(site.field.link, seed ^ ((site.index as u64) << 32), outages, scenario.end());
+        let link = site.link(scenario, seed);
         let hint = || format!("cannot start {}; if files ran out, raise `ulimit -n`", site.id);
         let proxy = Proxy::start(broker, link, clock).await.with_context(hint)?;
         let probes = Probes::start(site.field.sensors, clock).await.with_context(hint)?;

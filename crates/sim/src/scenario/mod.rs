@@ -9,13 +9,21 @@ use stillup_presence::Settings;
 use stillup_protocol::{DeviceId, Moment, Span, words};
 use stillup_shell::{ConfigError, Source, suggest};
 
-use crate::link::LinkModel;
+use crate::link::{Link, LinkModel};
 
 macro_rules! built_in {
     ($($name:literal),+) => { &[$(($name, include_str!(concat!("../../scenarios/", $name, ".toml")))),+] };
 }
 
-pub const BUILT_IN: &[(&str, &str)] = built_in!("demo");
+pub const BUILT_IN: &[(&str, &str)] = built_in!(
+    "greenhouse",
+    "remote-valley",
+    "tower-outage",
+    "cloud-restart",
+    "reconnect-storm",
+    "large-farm",
+    "demo"
+);
 
 #[derive(Debug, Clone)]
 pub struct Scenario {
@@ -83,6 +91,22 @@ pub fn sensor_name(index: usize) -> String {
     format!("soil-{}", index + 1)
 }
 
+pub fn sensor_index(name: &str) -> Option<usize> {
+    name.strip_prefix("soil-")?.parse::<usize>().ok()?.checked_sub(1)
+}
+
+impl Site<'_> {
+    pub fn seed(&self, run_seed: u64) -> u64 {
+        run_seed.rotate_left(24) ^ self.index as u64
+    }
+
+    /// The same seed gives the same weather, in virtual and in real time.
+    pub fn link(&self, scenario: &Scenario, run_seed: u64) -> Link {
+        let outages = scenario.spans(FaultKind::TowerOutage, self.index);
+        Link::new(self.field.link, self.seed(run_seed), outages, scenario.end())
+    }
+}
+
 impl Scenario {
     /// A built-in name, or a file.
     pub fn load(name: &str) -> Result<Self, ConfigError> {
@@ -134,6 +158,11 @@ impl Scenario {
 }
 
 impl Fault {
+    /// Whether it keeps the aggregator from listening.
+    pub fn is_in_cloud(&self) -> bool {
+        self.gateways.is_empty() && self.kind != FaultKind::ClockStep
+    }
+
     /// What happens when it begins, or ends.
     pub fn narrate(&self, begins: bool) -> Option<String> {
         let (begin, end) = match self.kind {

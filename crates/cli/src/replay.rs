@@ -1,0 +1,104 @@
+//! `stillup replay`: what a setting would have cost on a real trace.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use stillup_presence::{DEFAULT, Profile, Settings};
+use stillup_protocol::Span;
+use stillup_shell::{ConfigError, Progress, print};
+use stillup_sim::trace::{self, DateOrder, Hints, Sweep, TimeUnit, Trace};
+
+const ADAPTIVE_FLOOR: f64 = 2.5;
+
+#[derive(Args)]
+pub struct Options {
+    /// A table with a device column and an arrival-time column; it may be gzipped
+    trace: PathBuf,
+    /// T, the devices' heartbeat period
+    #[arg(long)]
+    period: Span,
+    /// The timeout in periods: 3 by default, or the floor of 2.5 with --adaptive
+    #[arg(long, conflicts_with = "sweep")]
+    k: Option<f64>,
+    #[arg(long, default_value_t = 2, conflicts_with = "sweep")]
+    confirmations: u8,
+    /// Let each device's k stretch with its recent losses
+    #[arg(long, conflicts_with = "sweep")]
+    adaptive: bool,
+    /// How far k may stretch: 10 by default
+    #[arg(long)]
+    k_max: Option<f64>,
+    /// Try many k and N, and recommend a setting
+    #[arg(long)]
+    sweep: bool,
+    /// The false OFFLINEs per device and week that the recommendation may have
+    #[arg(long, default_value_t = 1.0, requires = "sweep")]
+    tolerate: f64,
+    /// Also write the sweep as a self-contained page with a plot
+    #[arg(long, value_name = "FILE", requires = "sweep")]
+    html: Option<PathBuf>,
+    #[arg(long)]
+    json: bool,
+    /// By name, or by number from 1
+    #[arg(long, value_name = "COLUMN", help_heading = "If the file is ambiguous")]
+    device_column: Option<String>,
+    #[arg(long, value_name = "COLUMN", help_heading = "If the file is ambiguous")]
+    time_column: Option<String>,
+    /// s, ms, us, ns or days
+    #[arg(long, value_name = "UNIT", help_heading = "If the file is ambiguous")]
+    time_unit: Option<TimeUnit>,
+    /// dmy or mdy
+    #[arg(long, value_name = "ORDER", help_heading = "If the file is ambiguous")]
+    date_order: Option<DateOrder>,
+}
+
+pub fn run(options: Options) -> anyhow::Result<()> {
+    let Options {
+        period,
+        confirmations,
+        adaptive,
+        device_column,
+        time_column,
+        time_unit,
+        date_order,
+        ..
+    } = options;
+    let base = Profile::default();
+    let k = options.k.unwrap_or(if adaptive { ADAPTIVE_FLOOR } else { base.k });
+    let profile = Profile {
+        period,
+        k,
+        k_max: options.k_max.unwrap_or(base.k_max.max(k)),
+        confirmations,
+        adaptive,
+        ..base
+    };
+    let settings =
+        Settings { profiles: [(DEFAULT.to_owned(), profile)].into(), ..Settings::default() };
+    settings.check().map_err(|finding| {
+        ConfigError(format!("--{}: {}", finding.key[2].replace('_', "-"), finding.why))
+    })?;
+
+    let trace =
+        Trace::read(&options.trace, &Hints { device_column, time_column, time_unit, date_order })?;
+    if let Some(gap) = trace.median_gap().filter(|gap| !(period / 3..=period * 3).contains(gap)) {
+        eprintln!(
+            "warning: the usual gap in this trace is {gap}, far from the --period of {period}"
+        );
+    }
+    if !options.sweep {
+        let score = trace::score(&trace, profile);
+        return print(if options.json {
+            serde_json::to_string(&score)?
+        } else {
+            score.to_table(period)
+        });
+    }
+    let progress = Progress::new(Sweep::STEPS as u64);
+    let sweep =
+        Sweep::run(&trace, profile, options.tolerate, || progress.advance(1, String::new()));
+    drop(progress);
+    print(if options.json { serde_json::to_string(&sweep)? } else { sweep.to_text() })?;
+    let name = options.trace.file_name().unwrap_or_default().to_string_lossy();
+    options.html.map_or(Ok(()), |path| crate::sim::write_page(&path, sweep.to_html(&name)))
+}
