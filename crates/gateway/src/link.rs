@@ -5,10 +5,15 @@ use stillup_protocol::{Conn, Moment, Span};
 
 use crate::timing::Timing;
 
+/// A lost connection is replaced in time to cancel its will, unless more than this many in a row
+/// were brief: then something, such as a second device with our id, keeps ending them.
+const BRIEF_CONNECTIONS: u32 = 5;
+
 #[derive(Debug)]
 pub(crate) struct Link {
     phase: Phase,
     failures: u32,
+    brief_connections: u32,
     pub conn: Conn,
     pub keep_alive_secs: u16,
 }
@@ -30,7 +35,7 @@ pub(crate) enum Due {
 impl Link {
     pub fn new(first_connect: Moment) -> Self {
         let phase = Phase::Waiting { until: first_connect };
-        Self { phase, failures: 0, conn: Conn::new(""), keep_alive_secs: 0 }
+        Self { phase, failures: 0, brief_connections: 0, conn: Conn::new(""), keep_alive_secs: 0 }
     }
 
     pub fn is_up(&self) -> bool {
@@ -60,8 +65,11 @@ impl Link {
     }
 
     pub fn lost(&mut self, now: Moment, timing: &mut Timing) {
-        if matches!(self.phase, Phase::Up { since, .. } if now - since >= timing.stable_after()) {
-            self.failures = 0;
+        if let Phase::Up { since, .. } = self.phase {
+            let was_brief = now - since < timing.stable_after();
+            self.brief_connections =
+                if was_brief { self.brief_connections.saturating_add(1) } else { 0 };
+            self.failures = self.brief_connections.saturating_sub(BRIEF_CONNECTIONS);
         }
         self.phase = Phase::Waiting { until: now + timing.backoff(self.failures) };
         self.failures = self.failures.saturating_add(1);

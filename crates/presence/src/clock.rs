@@ -32,6 +32,8 @@ pub(crate) struct Clock {
     phase: Phase,
     /// The number of spells that have ended in this process.
     era: u32,
+    /// The listening time at which the last of them ended.
+    resumed: Moment,
     /// When the grace of each recent spell ends, by the era that it began.
     graces: Vec<(u32, Moment)>,
 }
@@ -72,6 +74,7 @@ impl Clock {
             resume_grace,
             phase: if resumed.is_some() { Phase::Restarted } else { Phase::FirstStart },
             era: 0,
+            resumed: now,
             graces: Vec::new(),
         }
     }
@@ -99,6 +102,11 @@ impl Clock {
             Some(until) => self.now + (real.min(until) - self.through.moment),
             None => self.now,
         }
+    }
+
+    /// Whether a spell has come after something at `at`, from a device last heard in `era`.
+    pub fn was_interrupted_since(&self, era: u32, at: Moment) -> bool {
+        era != self.era && at <= self.resumed
     }
 
     /// The end of the grace for a device last heard in `era`.
@@ -136,7 +144,7 @@ impl Clock {
             Phase::FirstStart => (sent.wall, Span::ZERO),
         };
         let (now, end) = (self.now, self.now + grace);
-        self.era += 1;
+        (self.era, self.resumed) = (self.era + 1, now);
         self.graces.retain(|(_, earlier)| *earlier > end.max(now));
         self.graces.push((self.era, end));
         self.phase = Phase::Listening;

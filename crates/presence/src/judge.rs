@@ -146,7 +146,12 @@ impl Presence {
     /// When a live device's verdict falls, unless it is heard first.
     pub(crate) fn verdict_at(&self, handle: Handle) -> Moment {
         let (status, profile) = (&self.fleet[handle].facts.status, self.profile(handle));
-        let will = status.will.filter(|_| !profile.adaptive).map(|will| will + profile.will_hold);
+        // A spell may have hidden the sign of life that cancels a will, and the next is a period
+        // away. Such a will only names the reason.
+        let era = self.fleet[handle].era;
+        let is_trusted =
+            |will: &Moment| !profile.adaptive && !self.clock.was_interrupted_since(era, *will);
+        let will = status.will.filter(is_trusted).map(|will| will + profile.will_hold);
         status.deadline().min(will.unwrap_or(Moment::NEVER)).max(status.not_before)
     }
 

@@ -13,3 +13,4 @@ mod layout;
 mod repair;
 mod restarts;
 mod sensors;
+mod sim;

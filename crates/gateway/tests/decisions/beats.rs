@@ -165,3 +165,24 @@ fn stopping_hands_over_the_last_records_and_says_goodbye() {
         ]
     ));
 }
+
+#[test]
+fn a_brief_connection_is_replaced_in_time_to_cancel_its_will_unless_that_keeps_happening() {
+    let mut rig = Rig::new(None);
+    rig.link = Link::Refused;
+    rig.run(Span::minutes(10));
+    let mut waits = Vec::new();
+    for _ in 0..12 {
+        rig.link = Link::Up;
+        let (lost, connects) = (rig.now, rig.connects().len());
+        while rig.connects().len() == connects {
+            rig.run(Span::millis(100));
+        }
+        waits.push(rig.now - lost);
+        rig.cut_link();
+    }
+    assert!(
+        waits[1..6].iter().all(|wait| *wait <= Span::millis(3100)) && waits[11] >= Span::secs(10),
+        "{waits:?}"
+    );
+}

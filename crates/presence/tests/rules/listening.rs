@@ -46,14 +46,25 @@ fn silence_and_grace_survive_a_crash_loop() {
 }
 
 #[test]
-fn a_will_survives_a_crash_and_waits_for_the_grace() {
+fn a_will_whose_cancelling_may_have_been_missed_waits_for_the_timeout() {
     let mut rig = silent_for(2.0);
     rig.status("alive", "offline").unwrap();
     rig.status("dead", "offline").unwrap();
     rig.crash(1.0);
-    rig.wait(30.0);
+    rig.wait(70.0);
     rig.beat("alive");
     rig.wait(60.0);
+    // The crash forgot the 2 s of silence before it.
+    rig.expect(&["93 dead OFFLINE/LWT"]);
+}
+
+#[test]
+fn a_will_that_comes_after_a_spell_waits_for_the_grace() {
+    let mut rig = silent_for(2.0);
+    rig.crash(1.0);
+    rig.wait(1.0);
+    rig.status("dead", "offline").unwrap();
+    rig.wait(70.0);
     rig.expect(&["63 dead OFFLINE/LWT"]);
 }
 

@@ -19,6 +19,9 @@ struct Naive {
     grace: Span,
     /// What is left of the grace that it is being given, once its verdict has fallen due.
     waiting: Option<Span>,
+    /// A spell has just ended, and whether its will came before one did.
+    just_resumed: bool,
+    will_doubted: bool,
     conn: u8,
     signs: u8,
     counted: Moment,
@@ -49,11 +52,13 @@ impl Naive {
     }
 
     fn listen(&mut self, span: Span, profile: &Profile) {
+        self.will_doubted |= std::mem::take(&mut self.just_resumed) && self.will.is_some();
         self.silence += span;
         self.grace = self.grace - span;
         self.will = self.will.map(|will| will + span);
         self.waiting = self.waiting.map(|left| left - span);
-        let will_due = self.will.is_some_and(|will| will >= profile.will_hold);
+        let will_due =
+            !self.will_doubted && self.will.is_some_and(|will| will >= profile.will_hold);
         if (will_due || self.silence >= profile.timeout())
             && *self.waiting.get_or_insert(self.grace) <= Span::ZERO
         {
@@ -146,6 +151,7 @@ fn run(seed: u64) -> Vec<Transition> {
         }
         let mut recount = Counts::default();
         for (id, naive) in IDS.iter().zip(&mut model) {
+            naive.just_resumed |= grace.is_some();
             naive.grace = naive.grace.max(grace.unwrap_or_default());
             let actual = rig.presence.device(id).map(|it| (it.status.state, it.status.reason));
             assert_eq!(actual, naive.state, "seed {seed}, step {step}, device {id}");

@@ -175,11 +175,17 @@ fn words(name: &str) -> Vec<String> {
     spaced.to_lowercase().split(|c: char| !c.is_alphanumeric()).map(str::to_owned).collect()
 }
 
+fn is_rounded(cell: &str) -> bool {
+    cell.to_lowercase().contains("e+") && cell.replace(',', ".").parse::<f64>().is_ok()
+}
+
 impl Layout {
     /// `None` if these rows hold no table of arrivals.
     fn find(rows: Vec<Row>, hints: &Hints) -> Option<Result<Self, String>> {
         let is_time = |cell: &String| {
-            Cell::parse(cell).is_some() || Cell::parse(&format!("2000-01-01 {cell}")).is_some()
+            is_rounded(cell)
+                || Cell::parse(cell).is_some()
+                || Cell::parse(&format!("2000-01-01 {cell}")).is_some()
         };
         let is_arrival = |row: &[String]| {
             row.iter().filter(|cell| !cell.is_empty()).count() >= 2 && row.iter().any(is_time)
@@ -190,19 +196,22 @@ impl Layout {
             let has = |known: &[&str]| {
                 row.iter().position(|name| words(name).iter().any(|word| known.contains(&&**word)))
             };
-            is_header(row) && has(&TIME_WORDS).is_some_and(|time| Some(time) != has(&DEVICE_WORDS))
+            is_header(row)
+                && has(&TIME_WORDS)
+                    .zip(has(&DEVICE_WORDS))
+                    .is_some_and(|(time, device)| time != device)
         };
-        let named =
-            rows.windows(2).position(|pair| names_columns(&pair[0].1) && is_arrival(&pair[1].1));
-        let first = named
-            .map(|header| header + 1)
-            .or_else(|| rows.iter().position(|(_, row)| is_arrival(row)))?;
-        let (first_line, row) = &rows[first];
-        let header = rows[..first]
-            .last()
-            .map(|(_, it)| it.clone())
-            .filter(|it| is_header(it) && it.len() + 1 >= row.len());
-        Some(Self::choose(header.unwrap_or_default(), *first_line, row, hints))
+        let named = rows.iter().position(|(_, row)| names_columns(row));
+        let below = named.map_or(0, |header| header + 1);
+        let first = below + rows[below..].iter().position(|(_, row)| is_arrival(row))?;
+        let row = &rows[first].1;
+        // Of the rows between a header and the first arrival, none is passed over in silence.
+        let above = named
+            .or(first.checked_sub(1))
+            .filter(|at| is_header(&rows[*at].1) && rows[*at].1.len() + 1 >= row.len());
+        let (header, first_line) =
+            above.map_or((Vec::new(), rows[first].0), |at| (rows[at].1.clone(), rows[at + 1].0));
+        Some(Self::choose(header, first_line, row, hints))
     }
 
     fn choose(
@@ -295,9 +304,7 @@ impl Layout {
 
     fn read<'r>(&self, row: &'r [String]) -> Result<(&'r str, Cell), String> {
         let (device, time) = (row.get(self.device).map_or("", String::as_str), self.time_text(row));
-        let is_rounded = |cell: &str| {
-            cell.to_lowercase().contains("e+") && cell.replace(',', ".").parse::<f64>().is_ok()
-        };
+
         if let Some(cell) = [device, &time].into_iter().find(|cell| is_rounded(cell)) {
             Err(format!("a spreadsheet has rounded {cell}; export that column as text"))
         } else if row.len() > self.width {

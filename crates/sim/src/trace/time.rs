@@ -191,7 +191,8 @@ fn resolve_numbers(
         TimeUnit::Nanos => 1e-6,
         TimeUnit::Days => 8.64e7,
     };
-    let moment = |(place, number): (usize, &f64)| match (number * millis).round() {
+    let at_1970 = if unit == TimeUnit::Days { 25_569.0 } else { 0.0 };
+    let moment = |(place, number): (usize, &f64)| match ((number - at_1970) * millis).round() {
         millis @ ..1e15 => Ok(Moment(millis as i64)),
         _ => Err((place, format!("it is too large for a time in {unit}"))),
     };
@@ -219,7 +220,9 @@ fn resolve_dates(dates: &[Date], order: Option<DateOrder>) -> Result<Vec<Moment>
             (Some(DateOrder::DayFirst), [day, month])
             | (Some(DateOrder::MonthFirst), [month, day]) => (month, day),
             (None, _) => {
-                return Err(unclear("it could be day or month first; give --date-order dmy or mdy"));
+                return Err(unclear(
+                    "it could be day or month first; give --date-order dmy or mdy",
+                ));
             }
         };
         let midnight = DateTime::new(date.year, month, day, 0, 0, 0, 0)

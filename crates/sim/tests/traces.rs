@@ -1,0 +1,142 @@
+#![allow(clippy::unwrap_used)]
+
+use std::io::Write;
+
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+use stillup_presence::Profile;
+use stillup_protocol::{Moment, Span};
+use stillup_sim::trace::{DateOrder, Hints, Sweep, Trace, score};
+
+const PERIOD: Span = Span::secs(100);
+
+fn profile(k: f64, adaptive: bool) -> Profile {
+    Profile { period: PERIOD, k, adaptive, ..Profile::default() }
+}
+
+fn with_gaps(periods: impl IntoIterator<Item = f64>) -> Vec<Moment> {
+    let arrivals = periods.into_iter().scan(Moment(0), |at, gap| {
+        *at += PERIOD.scale(gap);
+        Some(*at)
+    });
+    [Moment(0)].into_iter().chain(arrivals).collect()
+}
+
+/// Heartbeats that are lost with the chance that `loss` gives for each.
+fn lossy(loss: impl Fn(i64) -> f64) -> Trace {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
+    Trace {
+        devices: vec![
+            (0..40_000)
+                .filter(|n| !rng.random_bool(loss(*n)))
+                .map(|n| Moment(PERIOD.0 * n))
+                .collect(),
+        ],
+    }
+}
+
+#[test]
+fn gaps_are_scored_by_their_definitions() {
+    let trace = Trace {
+        devices: vec![with_gaps([1.0, 3.0, 3.01, 1.0, 19.99, 5.0, 1.0, 20.0, 1.0]), with_gaps([])],
+    };
+    let score = score(&trace, profile(3.0, false));
+    assert_eq!((score.devices, score.arrivals, score.false_offline, score.outages), (2, 11, 3, 1));
+    assert_eq!((score.timeout_mean, score.timeout_at_outages), (Some(3.0), Some(3.0)));
+    // The relapse is the same outage, and 3.01 is held while RECOVERING and then dropped.
+    assert_eq!(score.notifications, 4);
+}
+
+#[test]
+fn adaptive_wins_on_lossy_spells_and_stays_close_under_uniform_loss() {
+    let against_fixed = |trace: &Trace| {
+        let adaptive = score(trace, profile(2.5, true));
+        let fixed = score(trace, profile(adaptive.timeout_mean.unwrap(), false));
+        adaptive.false_offline as f64 / fixed.false_offline as f64
+    };
+    assert!(against_fixed(&lossy(|n| if n % 1000 < 100 { 0.55 } else { 0.01 })) < 0.5);
+    assert!(against_fixed(&lossy(|_| 0.2)) < 1.2);
+}
+
+#[test]
+fn a_sweep_recommends_the_quickest_tolerable_setting() {
+    let trace = Trace {
+        devices: vec![with_gaps((0..3000).map(|n| if n % 500 == 499 { 3.2 } else { 1.0 }))],
+    };
+    let recommended =
+        |tolerated| Sweep::run(&trace, profile(3.0, false), tolerated, || ()).recommended;
+    assert_eq!(
+        (recommended(1.0).k, recommended(1.0).adaptive, recommended(100.0).k),
+        (3.5, false, 2.5)
+    );
+}
+
+#[test]
+fn every_usual_export_gives_the_same_arrivals() {
+    let files = [
+        "device_id,received_at_ms\na,1741944600000\nb,1741944630000\na,1741991400000",
+        "\u{feff}Export of 2025-03-15;;\r\n\r\nTime;RSSI;Device\r\n1741991400,0;-80;a\r\n1741944600;-81;a\r\n;;\r\n1741944630;-7;b",
+        "a\t2025-03-14T09:30:00Z\nb\t2025-03-14T17:30:30+08:00\na\t2025-03-14 22:30:00.000+00",
+        "id|node|timestamp\n1|a|14/03/2025 09:30\n2|b|14/03/2025 09:30:30\n3|a|14/03/2025 22:30",
+        "sensor,when\n\"a\",\"3/14/25 9:30 AM\"\nb,3/14/25 9:30:30 AM\na,3/14/25 10:30 PM",
+        "Gerät;Datum;Uhrzeit\na;14.03.2025;09:30:00\nb;14.03.2025;09:30:30\na;14.03.2025;22:30:00",
+        "设备,时间\n甲,2025年3月14日 9:30:00\n甲,2025/3/14 下午10:30\n申,2025/3/14 9:30:30",
+        "device,time\na,45730.39583333333\nb,45730.39618055556\na,45730.9375",
+        "a  1741944600\nb  1741944630\na  1741991400",
+        "device,time\na,\"1,741,944,600\"\nb,\"1,741,944,630\"\na,\"1,741,991,400\"",
+        "device;time\na;14-Mar-2025 09:30:00\nb;Mar 14, 2025 09:30:30\na;14 March 2025 22:30",
+    ];
+    let expected = Trace {
+        devices: vec![
+            vec![Moment(1_741_944_600_000), Moment(1_741_991_400_000)],
+            vec![Moment(1_741_944_630_000)],
+        ],
+    };
+    for file in files {
+        assert_eq!(
+            Trace::parse(file.as_bytes(), &Hints::default()).as_ref(),
+            Ok(&expected),
+            "{file}"
+        );
+    }
+    let path = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("trace.csv.gz");
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    gzip.write_all(files[0].as_bytes()).unwrap();
+    std::fs::write(&path, gzip.finish().unwrap()).unwrap();
+    assert_eq!(Trace::read(&path, &Hints::default()), Ok(expected));
+}
+
+#[test]
+fn what_is_ambiguous_or_damaged_is_refused_with_its_line() {
+    let unordered = "device,time\na,01/02/2025 09:30\na,02/02/2025 09:30";
+    let cases = [
+        (unordered, "line 2: \"01/02/2025 09:30\": it could be day or month first"),
+        (
+            "device,time\na,13/02/2025 09:30\n\na,02/13/2025 09:30",
+            "line 4: \"02/13/2025 09:30\": there is no such date",
+        ),
+        (
+            "device,time\na,1741944600\na,1741944630000",
+            "line 3: \"1741944630000\": its unit is not",
+        ),
+        ("device,time\na,0\na,120", "line 2: \"0\": its unit is not clear"),
+        ("device,time\na,1741944600\na,1.74194E+12", "line 3: a spreadsheet has rounded"),
+        ("device,time\na,1.74194E+12\na,1.74194E+12", "line 2: a spreadsheet has rounded"),
+        ("device,time\na,n/a\na,1741944600", "line 2: \"n/a\" is not a time"),
+        (
+            "device,time\na,2025-03-14 09:30\na,2025-03-14T09:31Z",
+            "line 3: \"2025-03-14T09:31Z\": only some times",
+        ),
+        ("x,y,time\na,b,1741944600", "line 2: it is not clear which column is the device"),
+        ("", "none of its first 50 rows"),
+    ];
+    for (file, expected) in cases {
+        let error = Trace::parse(file.as_bytes(), &Hints::default()).unwrap_err();
+        assert!(error.starts_with(expected), "{error}");
+    }
+    let hints = Hints { date_order: Some(DateOrder::DayFirst), ..Hints::default() };
+    assert_eq!(
+        Trace::parse(unordered.as_bytes(), &hints).unwrap().median_gap(),
+        Some(Span::hours(24))
+    );
+}
