@@ -11,6 +11,8 @@ mod process;
 mod proxy;
 mod pymodbus;
 mod server;
+mod service;
+mod smtp;
 
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -25,6 +27,8 @@ pub use proxy::Proxy;
 pub use pymodbus::Pymodbus;
 pub use rustix::process::Signal;
 pub use server::{Server, millis};
+pub use service::{Received, SECRET, Service};
+pub use smtp::Smtp;
 
 /// How long anything may take. It is far above what is needed, so that it asserts no speed.
 const PATIENCE: Duration = Duration::from_secs(40);
@@ -66,6 +70,6 @@ pub fn free_port() -> u16 {
     }
 }
 
-fn wait_for_port(port: u16) {
+pub fn wait_for_port(port: u16) {
     until(&format!("port {port}"), || TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok());
 }

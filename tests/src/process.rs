@@ -22,10 +22,10 @@ pub struct Output {
     pub stderr: String,
 }
 
-/// One of our programs, freshly built. `STILLUP_AGENT` names another agent binary to test.
+/// One of our programs, freshly built. `STILLUP` and `STILLUP_AGENT` name other binaries to test.
 pub fn program(name: &str) -> Command {
     static BUILT: OnceLock<Vec<PathBuf>> = OnceLock::new();
-    if let Some(path) = std::env::var_os("STILLUP_AGENT").filter(|_| name == "stillup-agent") {
+    if let Some(path) = std::env::var_os(name.to_uppercase().replace('-', "_")) {
         return Command::new(path);
     }
     Command::new(BUILT.get_or_init(build).iter().find(|path| path.ends_with(name)).unwrap())

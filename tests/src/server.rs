@@ -25,8 +25,12 @@ pub fn millis(time: &Value) -> i64 {
 
 impl Server {
     pub fn embedded() -> Self {
+        Self::embedded_with("")
+    }
+
+    pub fn embedded_with(config: &str) -> Self {
         let port = free_port();
-        Self::start(port, &format!("{QUICK}mqtt.listen = '127.0.0.1:{port}'")).ready()
+        Self::start(port, &format!("{QUICK}mqtt.listen = '127.0.0.1:{port}'\n{config}")).ready()
     }
 
     /// It is not waited for, because its broker may not be up.

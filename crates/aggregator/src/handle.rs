@@ -7,8 +7,9 @@ use bytes::Bytes;
 use stillup_presence::{Edit, Facts, Ignored, Presence, Profile, Refusal, Scope};
 use stillup_protocol::{Channel, DeviceId, Stamp};
 use stillup_store::Store;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 
+use crate::incidents::{Asked, Request};
 use crate::pipeline::{Input, Lookup};
 use crate::{Feed, Metrics, Readiness, Shard, Shared};
 
@@ -20,6 +21,7 @@ pub struct Handle {
     pub(crate) shared: Arc<Shared>,
     pub(crate) inputs: mpsc::Sender<Input>,
     pub(crate) lookups: mpsc::Sender<Lookup>,
+    pub(crate) requests: mpsc::Sender<Asked>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -48,6 +50,32 @@ impl Handle {
     /// Transitions after the feed id `after`.
     pub fn feed(&self, scope: Scope, after: i64) -> Feed {
         Feed::new(self.shared.clone(), scope, after)
+    }
+
+    pub fn notifiers(&self) -> &[Arc<str>] {
+        &self.shared.notifiers
+    }
+
+    /// Changes whenever notices have been queued.
+    pub fn outbox_grew(&self) -> watch::Receiver<()> {
+        self.shared.outbox_grew.subscribe()
+    }
+
+    /// False if the incident is not open.
+    pub async fn acknowledge(&self, incident: i64) -> Result<bool, CommandError> {
+        self.request(Request::Acknowledge(incident)).await
+    }
+
+    /// Puts the stored maintenance windows into force.
+    pub async fn reload_windows(&self) -> Result<(), CommandError> {
+        self.request(Request::ReloadWindows).await.map(drop)
+    }
+
+    async fn request(&self, request: Request) -> Result<bool, CommandError> {
+        let (reply, replied) = oneshot::channel();
+        self.requests.try_send((request, reply)).map_err(|_| CommandError::Busy)?;
+        let answer = tokio::time::timeout(COMMAND_TIMEOUT, replied).await;
+        answer.map_err(|_| CommandError::NotStored)?.map_err(|_| CommandError::Busy)
     }
 
     pub fn profile(&self, name: &str) -> Option<&Profile> {

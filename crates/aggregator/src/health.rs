@@ -16,6 +16,9 @@ pub(crate) struct Signs {
     pub listening_until: Option<Moment>,
     /// A changed config found its queue full, so all must be published afresh.
     pub configs_missed: bool,
+    /// Open incidents must be checked for devices that are gone.
+    pub devices_removed: bool,
+    pub in_grace: bool,
     /// From sending the latest probe to the shard's taking it in.
     pub lag: Span,
 }
@@ -25,6 +28,8 @@ pub(crate) struct Signs {
 pub struct Readiness {
     pub listening: bool,
     pub storing: bool,
+    /// Some verdict waits for a device to reconnect after an unobserved spell.
+    pub in_grace: bool,
     pub problems: Vec<String>,
 }
 
@@ -47,6 +52,11 @@ impl Health {
             None => (signs.lag > BEHIND).then(|| format!("verdicts are {} behind", signs.lag)),
         };
         let problems = hearing.into_iter().chain(signs.store_error.clone()).collect();
-        Readiness { listening, storing: signs.store_error.is_none(), problems }
+        Readiness {
+            listening,
+            storing: signs.store_error.is_none(),
+            in_grace: signs.in_grace,
+            problems,
+        }
     }
 }

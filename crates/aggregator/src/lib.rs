@@ -5,15 +5,18 @@ mod clock;
 mod feed;
 mod handle;
 mod health;
+mod incidents;
 mod intake;
 mod metrics;
 mod pipeline;
+mod retention;
 mod shard;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use stillup_mqtt::Broker;
+use stillup_presence::incidents::Audience;
 use stillup_presence::{MissingProfile, Presence, Profile, Scope, Settings};
 use stillup_protocol::Topics;
 use stillup_store::{DeviceFilter, Resume, Store, StoreError};
@@ -26,7 +29,8 @@ pub use crate::feed::Feed;
 pub use crate::handle::{CommandError, Handle};
 pub use crate::health::Readiness;
 pub use crate::metrics::{Metrics, Reject};
-pub use crate::shard::{Outgoing, Shard, Work};
+pub use crate::retention::Retention;
+use crate::shard::{Outgoing, Shard, Work};
 
 /// Batches of messages, and commands, that may wait for the shard.
 const INPUT_QUEUE: usize = 1024;
@@ -42,6 +46,9 @@ pub struct Options {
     /// By default one made from the store's id, so that two aggregators never displace each other.
     pub client_id: Option<String>,
     pub presence: Settings,
+    /// One for each notifier.
+    pub audiences: Vec<Audience>,
+    pub retention: Retention,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -74,12 +81,14 @@ pub(crate) struct Shared {
     metrics: Arc<Metrics>,
     /// Changes whenever the feed has grown.
     feed_grew: watch::Sender<()>,
+    outbox_grew: watch::Sender<()>,
+    notifiers: Vec<Arc<str>>,
 }
 
 impl Aggregator {
     /// Resumes from the store. It does not wait for the broker.
     pub async fn start(store: Arc<dyn Store>, options: Options) -> Result<Self, StartError> {
-        let Options { broker, topics, client_id, presence } = options;
+        let Options { broker, topics, client_id, presence, audiences, retention } = options;
         let (clock, resume, scan_interval) =
             (Clock::new(), store.resume().await?, presence.scan_interval);
         let presence = restore(&*store, presence, &resume, &clock).await?;
@@ -93,6 +102,8 @@ impl Aggregator {
             health: health::Health::default(),
             metrics: Arc::default(),
             feed_grew: watch::Sender::new(()),
+            outbox_grew: watch::Sender::new(()),
+            notifiers: audiences.iter().map(|it| it.name.clone()).collect(),
         });
         let shard =
             Shard::new(presence, shared.topics.clone(), shared.metrics.clone(), resume.last_batch);
@@ -105,10 +116,22 @@ impl Aggregator {
         let intake = intake::Intake::new(shared.clone(), scan_interval, inputs.clone(), ack_queue);
         intake.spawn(stop.clone())?;
         let writer = pipeline::Writer { shared: shared.clone(), acks, configs, stop: stop.clone() };
+        let (requests, request_queue) = mpsc::channel(LOOKUP_QUEUE);
+        let last_listened = resume.checkpoint.map(|checkpoint| checkpoint.wall);
+        tokio::spawn(incidents::run(
+            shared.clone(),
+            audiences,
+            last_listened,
+            request_queue,
+            stop.clone(),
+        ));
+        tokio::spawn(
+            stop.clone().run_until_cancelled_owned(retention::run(shared.clone(), retention)),
+        );
         Ok(Self {
             pipeline: tokio::spawn(pipeline::run(shard, input_queue, lookup_queue, writer)),
             announcer: tokio::spawn(announcer::run(shared.clone(), config_queue)),
-            handle: Handle { shared, inputs, lookups },
+            handle: Handle { shared, inputs, lookups, requests },
             stop,
         })
     }

@@ -86,7 +86,9 @@ fn apply(shard: &mut Shard, shared: &Shared, input: Input) -> Option<Answer> {
         Input::ConnectionLost => shard.presence.connection_lost(),
         Input::Command(command) => return Some(command(shard, shared.clock.now())),
     }
-    shared.health.signs().listening_until = shard.presence.listening_until();
+    let mut signs = shared.health.signs();
+    (signs.listening_until, signs.in_grace) =
+        (shard.presence.listening_until(), shard.presence.is_in_grace());
     None
 }
 
@@ -137,6 +139,7 @@ impl Writer {
         if !changes.transitions.is_empty() {
             self.shared.feed_grew.send_replace(());
         }
+        self.shared.health.signs().devices_removed |= !changes.removed.is_empty();
         for spell in &changes.spells {
             tracing::info!("listening again, after {} unobserved", spell.to - spell.from);
         }

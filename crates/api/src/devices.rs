@@ -91,6 +91,7 @@ pub async fn list(
         query.only(&["state", "tenant", "region", "type", "parent", "q", "limit", "cursor"])?;
     let limit = query.limit()?;
     let filter = DeviceFilter {
+        id: None,
         state: query.get("state")?,
         tenant: query.get("tenant")?,
         region: query.get("region")?,

@@ -2,12 +2,13 @@ use axum::Json;
 use axum::extract::State;
 use serde::Serialize;
 use serde_json::{Value, json};
+use stillup_presence::{Facts, Reason};
 use stillup_protocol::Timestamp;
-use stillup_store::FeedEntry;
+use stillup_store::{FeedEntry, Period, Store};
 
 use crate::App;
 use crate::problem::Result;
-use crate::repair::{self, Repair};
+use crate::repair::{self, DATING_ERROR, Repair};
 use crate::request::{Caller, Device, Page, Query, cut_page};
 
 #[derive(Serialize)]
@@ -34,16 +35,55 @@ pub async fn list(
     let next_cursor = cut_page(&mut entries, limit, |last| last.id.to_string());
 
     let gateway = match &device.registration.parent {
-        Some(parent) => Device::find(&app, &scope, parent).await?.0.key,
-        None => device.key,
+        Some(parent) => Some(Device::find(&app, &scope, parent).await?.0),
+        None => None,
     };
     let mut items = Vec::with_capacity(entries.len());
     for entry in entries {
-        let repair = repair::explain(store, gateway, &entry, ended).await?;
+        let repair =
+            explain(store, &device, gateway.as_ref(), &entry, ended.unwrap_or(Period::ALWAYS.to))
+                .await?;
         ended = Some(entry.transition.at);
         items.push(Item { entry, repair });
     }
     Ok(Json(Page { items, next_cursor }))
+}
+
+/// `to` is the time of the device's next transition.
+async fn explain(
+    store: &dyn Store,
+    device: &Facts,
+    gateway: Option<&Facts>,
+    FeedEntry { id, transition }: &FeedEntry,
+    to: Timestamp,
+) -> Result<Option<Repair>> {
+    let (Some(reason), Some(from)) =
+        (transition.reason.filter(|it| *it != Reason::Manual), transition.last_seen)
+    else {
+        return Ok(None);
+    };
+    let mut outage = Period { from, to };
+    let around = |outage: Period| Period {
+        from: outage.from - DATING_ERROR,
+        to: to + transition.timeout + DATING_ERROR,
+    };
+    if let Some(gateway) = gateway {
+        let failure = repair::of_sensor(
+            &store.observations(device, around(outage)).await?,
+            outage,
+            transition.timeout,
+        );
+        if failure.is_some() || reason != Reason::Gateway {
+            return Ok(failure);
+        }
+        // The gateway's own verdict is the one just before.
+        let verdict = store.history(gateway.key, *id, 1).await?.pop();
+        outage.from = verdict.and_then(|it| it.transition.last_seen).unwrap_or(from);
+    }
+    Ok(repair::of_gateway(
+        &store.observations(gateway.unwrap_or(device), around(outage)).await?,
+        outage,
+    ))
 }
 
 pub async fn unobserved(State(app): State<App>, query: Query) -> Result<Json<Page<Value>>> {

@@ -1,13 +1,17 @@
 //! The HTTP API.
 
+mod availability;
 mod devices;
 mod events;
 mod health;
 mod history;
+mod incidents;
+mod maintenance;
 mod problem;
 mod readings;
 mod repair;
 mod request;
+mod uptime;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +19,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::http::StatusCode;
-use axum::routing::{get, post};
+use axum::routing::{delete, get, post};
 use axum::serve::ListenerExt;
 use stillup_aggregator::Handle;
 use tokio::net::TcpListener;
@@ -34,12 +38,15 @@ struct App {
     aggregator: Handle,
     stop: CancellationToken,
     event_streams: Arc<Semaphore>,
+    /// Large reports take turns, so that they leave the store's readers to other queries.
+    reports: Arc<Semaphore>,
 }
 
 /// Serves until `stop` is cancelled, then lets the requests in hand finish.
 pub async fn serve(listener: TcpListener, aggregator: Handle, stop: CancellationToken) {
     let event_streams = Arc::new(Semaphore::new(MAX_EVENT_STREAMS));
-    let app = App { aggregator, stop: stop.clone(), event_streams };
+    let app =
+        App { aggregator, stop: stop.clone(), event_streams, reports: Arc::new(Semaphore::new(1)) };
     let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
     let server =
         axum::serve(listener, routes(app)).with_graceful_shutdown(stop.clone().cancelled_owned());
@@ -68,6 +75,15 @@ fn routes(app: App) -> Router {
         .route("/api/v1/counts", get(devices::counts))
         .route("/api/v1/events", get(events::stream))
         .route("/api/v1/unobserved", get(history::unobserved))
+        .route("/api/v1/devices/{id}/availability", get(availability::of_device))
+        .route("/api/v1/availability", get(availability::of_many))
+        .route("/api/v1/incidents", get(incidents::list))
+        .route("/api/v1/incidents/{id}", get(incidents::show))
+        .route("/api/v1/incidents/{id}/acknowledge", post(incidents::acknowledge))
+        .route("/api/v1/maintenance", get(maintenance::list).post(maintenance::create))
+        .route("/api/v1/maintenance/{id}", delete(maintenance::end))
+        .route("/api/v1/notifiers", get(incidents::notifiers))
+        .route("/api/v1/notifications", get(incidents::deliveries))
         .route("/healthz", get(health::alive))
         .route("/readyz", get(health::ready))
         .route("/metrics", get(health::metrics))

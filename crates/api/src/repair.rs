@@ -1,18 +1,19 @@
 //! What a gateway's own records say about an outage. They explain a verdict and never change it.
 
 use serde::Serialize;
-use stillup_presence::{DeviceKey, Reason, Transition};
 use stillup_protocol::{Event, FaultCause, Span, Timestamp};
-use stillup_store::{FeedEntry, Observation, Period, Result, Store};
+use stillup_store::{Observation, Period};
 
 /// How far a record's time may be off, from delay on the way.
-const DATING_ERROR: Span = Span::millis(500);
-const MAX_OBSERVATIONS: usize = 10_000;
+pub const DATING_ERROR: Span = Span::millis(500);
 
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Repair {
-    finding: Finding,
-    at: Timestamp,
+    pub finding: Finding,
+    pub at: Timestamp,
+    /// When a failed sensor answered again, if that is known.
+    #[serde(skip)]
+    pub until: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     fault: Option<FaultCause>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -21,7 +22,7 @@ pub struct Repair {
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Finding {
+pub enum Finding {
     /// The sensor stopped answering at this time, for a timeout or more.
     SensorFailed,
     /// The gateway was off, or its agent stopped, and started again at this time.
@@ -32,82 +33,59 @@ enum Finding {
     UplinkDown,
 }
 
-/// `ended` is the time of the device's next transition.
-pub async fn explain(
-    store: &dyn Store,
-    gateway: DeviceKey,
-    FeedEntry { id, transition: outage }: &FeedEntry,
-    ended: Option<Timestamp>,
-) -> Result<Option<Repair>> {
-    let (Some(reason), Some(mut last_seen)) = (outage.reason, outage.last_seen) else {
-        return Ok(None);
-    };
-    let to = ended.map_or(Period::ALWAYS.to, |ended| ended + DATING_ERROR);
-    if reason == Reason::Manual {
-        return Ok(None);
-    } else if outage.key != gateway {
-        let during = Period { from: last_seen - DATING_ERROR, to };
-        if let Some(failure) = lasting_failure(store, gateway, outage, during).await? {
-            return Ok(Some(Repair::new(Finding::SensorFailed, &failure)));
-        }
-        // The gateway's own verdict is the one just before.
-        match store.history(gateway, *id, 1).await?.pop().and_then(|it| it.transition.last_seen) {
-            Some(its) if reason == Reason::Gateway => last_seen = its,
-            _ => return Ok(None),
-        }
-    }
-    let during = Period { from: last_seen + Span::millis(1), to };
-    let seen = store.observations(gateway, during, MAX_OBSERVATIONS).await?;
-    Ok(seen.iter().find_map(|it| match it.event {
-        Event::Started => Some(Repair::new(Finding::GatewayRestarted, it)),
-        Event::Stalled => Some(Repair::new(Finding::GatewayStalled, it)),
-        Event::UplinkDown => Some(Repair::new(Finding::UplinkDown, it)),
+/// The observations from `from` on. `seen` is in order of time.
+fn since(seen: &[Observation], from: Timestamp) -> &[Observation] {
+    &seen[seen.partition_point(|it| it.at < from)..]
+}
+
+/// The first thing that befell a gateway in `outage`, which runs from its last sign of life.
+pub fn of_gateway(seen: &[Observation], outage: Period) -> Option<Repair> {
+    let mut during = since(seen, outage.from + Span::millis(1))
+        .iter()
+        .take_while(|it| it.at <= outage.to + DATING_ERROR);
+    during.find_map(|it| match it.event {
+        Event::Started => Some(Repair::new(Finding::GatewayRestarted, it, None)),
+        Event::Stalled => Some(Repair::new(Finding::GatewayStalled, it, None)),
+        Event::UplinkDown => Some(Repair::new(Finding::UplinkDown, it, None)),
         _ => None,
-    }))
+    })
 }
 
-/// The first failure `during` the outage after which the gateway saw no answer for a timeout.
-async fn lasting_failure(
-    store: &dyn Store,
-    gateway: DeviceKey,
-    outage: &Transition,
-    during: Period,
-) -> Result<Option<Observation>> {
-    let and_after = Period { to: during.to + outage.timeout, ..during };
-    let mut seen = store.observations(outage.key, and_after, MAX_OBSERVATIONS).await?;
-    if seen.is_empty() {
-        return Ok(None);
-    }
-    // A run of the agent that ends has not watched to the end. The next one reports afresh.
-    let gateways = store.observations(gateway, and_after, MAX_OBSERVATIONS).await?;
-    seen.extend(
-        gateways.into_iter().filter(|it| matches!(it.event, Event::Stopped | Event::Started)),
-    );
-    seen.sort_by_key(|it| it.at);
-    let mut silent_since: Option<Observation> = None;
-    for it in seen {
-        if it.fault.as_ref().is_some_and(|fault| !fault.proves_life()) {
-            silent_since = silent_since.or(Some(it));
-        } else if let Some(failure) = silent_since.take()
-            && it.at - failure.at >= outage.timeout
-            // Before a power cut the gateway may have watched for no time at all.
-            && (it.event != Event::Started || !answers_after(store, outage, it.at).await?)
-        {
-            silent_since = Some(failure);
+/// A sensor's first failure in `outage` after which its gateway saw no answer for a timeout.
+pub fn of_sensor(seen: &[Observation], outage: Period, timeout: Span) -> Option<Repair> {
+    let is_silence = |it: &Observation| it.fault.as_ref().is_some_and(|fault| !fault.proves_life());
+    let (seen, end) = (since(seen, outage.from - DATING_ERROR), outage.to + DATING_ERROR);
+    let mut silent_since: Option<&Observation> = None;
+    for (index, it) in seen.iter().enumerate() {
+        if silent_since.is_none() && it.at > end {
             break;
+        } else if is_silence(it) {
+            silent_since = silent_since.or(Some(it));
+            continue;
+        }
+        // A new run of the agent reports afresh. If it finds the sensor well, the one before may
+        // have lost power right after a single miss.
+        let fails_again = || {
+            seen[index + 1..]
+                .first()
+                .is_some_and(|next| is_silence(next) && next.at - it.at <= timeout)
+        };
+        match (it.event, silent_since) {
+            (Event::Stopped, _) => {}
+            (Event::Started, _) if fails_again() => {}
+            (Event::Started, _) => silent_since = None,
+            (_, Some(failure)) if it.at - failure.at >= timeout => {
+                return Some(Repair::new(Finding::SensorFailed, failure, Some(it.at)));
+            }
+            _ => silent_since = None,
         }
     }
-    Ok(silent_since.filter(|failure| failure.at <= during.to))
-}
-
-async fn answers_after(store: &dyn Store, outage: &Transition, from: Timestamp) -> Result<bool> {
-    let soon = Period { from, to: from + outage.timeout };
-    Ok(!store.readings(outage.key, soon, i64::MAX, 1).await?.is_empty())
+    silent_since.map(|failure| Repair::new(Finding::SensorFailed, failure, None))
 }
 
 impl Repair {
-    fn new(finding: Finding, seen: &Observation) -> Self {
+    fn new(finding: Finding, seen: &Observation, until: Option<Timestamp>) -> Self {
         let fault = seen.fault.as_ref().map(|fault| fault.cause);
-        Self { finding, at: seen.at, fault, time_uncertain: seen.uncertain }
+        Self { finding, at: seen.at, until, fault, time_uncertain: seen.uncertain }
     }
 }

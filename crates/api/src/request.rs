@@ -25,6 +25,9 @@ pub struct Caller(pub Scope);
 
 pub struct Id(pub DeviceId);
 
+/// The id of an incident or a window.
+pub struct Number(pub i64);
+
 /// The stored device that the path names.
 pub struct Device(pub Facts);
 
@@ -54,6 +57,15 @@ impl FromRequestParts<App> for Id {
         let path = Path::<String>::from_request_parts(parts, app).await;
         let Path(id) = path.map_err(|_| Problem::field("id", "it is not UTF-8 text"))?;
         id.parse().map(Self).map_err(|error| Problem::field("id", error))
+    }
+}
+
+impl FromRequestParts<App> for Number {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let path = Path::from_request_parts(parts, app).await;
+        path.map(|Path(id)| Self(id)).map_err(|_| Problem::field("id", "it must be a number"))
     }
 }
 

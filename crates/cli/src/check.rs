@@ -6,7 +6,7 @@ use crate::config::Config;
 pub fn run(config: &Config) -> anyhow::Result<()> {
     config.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
     let rows = config.presence.profiles.iter().map(|(name, profile)| {
-        let Profile { period, k, k_max, confirmations, will_hold, adaptive, sleeps } = *profile;
+        let Profile { period, k, k_max, confirmations, will_hold, adaptive, sleeps, .. } = *profile;
         let (k, detection) = match adaptive {
             true => (
                 format!("{k} to {k_max}"),

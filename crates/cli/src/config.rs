@@ -5,12 +5,14 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use serde::Deserialize;
+use stillup_aggregator::Retention;
 use stillup_mqtt::{Broker, BrokerUrl};
+use stillup_notify::{DeadMan, Notifier, NotifierSection, PublicUrl};
 use stillup_presence::{Finding, PresenceSection, ProfileSection, Settings, TenantSection};
-use stillup_protocol::{DeviceId, Topics};
-use stillup_shell::{ConfigError, Secret, Source};
+use stillup_protocol::{DeviceId, Span, Topics};
+use stillup_shell::{ConfigError, Secret, Source, suggest};
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Config {
     pub data_dir: PathBuf,
     pub http: SocketAddr,
@@ -18,6 +20,9 @@ pub struct Config {
     pub topics: Topics,
     pub client_id: Option<String>,
     pub presence: Settings,
+    pub retention: Retention,
+    pub notifiers: Vec<Notifier>,
+    pub dead_man: Option<DeadMan>,
     pub warnings: Vec<String>,
 }
 
@@ -36,6 +41,10 @@ struct File {
     presence: PresenceSection,
     profile: BTreeMap<String, ProfileSection>,
     tenant: BTreeMap<String, TenantSection>,
+    retention: Retention,
+    public_url: Option<PublicUrl>,
+    notify: Vec<NotifierSection>,
+    dead_man: Option<DeadMan>,
 }
 
 #[derive(Default, Deserialize)]
@@ -77,11 +86,49 @@ impl Config {
     pub fn load(path: Option<PathBuf>) -> Result<Self, ConfigError> {
         let source =
             path.map_or_else(|| Ok(Source::new("defaults", "")), |path| Source::read(&path))?;
-        let File { data_dir, http, mqtt, presence, profile, tenant } = source.parse()?;
+        let File {
+            data_dir,
+            http,
+            mqtt,
+            presence,
+            profile,
+            tenant,
+            retention,
+            public_url,
+            notify,
+            dead_man,
+        } = source.parse()?;
+        for (key, span) in
+            [("readings", retention.readings), ("transitions", retention.transitions)]
+        {
+            if span < Span::secs(1) {
+                return Err(
+                    source.invalid(&["retention", key], "it must be 1s or more, such as \"30d\"")
+                );
+            }
+        }
+        dead_man
+            .as_ref()
+            .map_or(Ok(()), DeadMan::check)
+            .map_err(|(key, why)| source.invalid(&["dead_man", key], why))?;
         let locate = |finding: Finding| source.invalid(&finding.key, finding.why);
         let (presence, warnings) =
             Settings::from_sections(&presence, &profile, &tenant).map_err(locate)?;
         let mut warnings: Vec<String> = warnings.into_iter().map(|it| locate(it).0).collect();
+        let mut notifiers = Vec::new();
+        for (index, section) in notify.iter().enumerate() {
+            let invalid = |(key, why): (&str, String)| {
+                source.invalid(&["notify", &index.to_string(), key], why)
+            };
+            let notifier = section.build(&notifiers, public_url.as_ref()).map_err(invalid)?;
+            if let Some(unknown) =
+                notifier.audience.profiles.iter().find(|it| !presence.profiles.contains_key(*it))
+            {
+                let hint = suggest(unknown, presence.profiles.keys().map(String::as_str));
+                return Err(invalid(("profile", format!("unknown `{unknown}`; {hint}"))));
+            }
+            notifiers.push(notifier);
+        }
         let mut listen = |section, listen: Option<Listen>, port| {
             let address = listen.map_or((Ipv4Addr::LOCALHOST, port).into(), |listen| listen.0);
             if !address.ip().is_loopback() {
@@ -115,6 +162,9 @@ impl Config {
             topics: mqtt.prefix,
             client_id: mqtt.client_id.map(|id| id.to_string()),
             presence,
+            retention,
+            notifiers,
+            dead_man,
             warnings,
         })
     }

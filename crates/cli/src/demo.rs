@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use stillup_aggregator::Handle;
 use stillup_presence::{Edit, Reason, Scope, State, Transition};
-use stillup_protocol::Topics;
+
 use stillup_shell::print;
 use stillup_sim::Scenario;
 use tokio::signal::unix::{SignalKind, signal};
@@ -21,10 +21,9 @@ pub async fn run(http: Option<SocketAddr>) -> anyhow::Result<()> {
         data_dir: directory.path().join("aggregator"),
         http: http.unwrap_or_else(|| usual_or_free(8080)),
         broker: BrokerChoice::Embedded(usual_or_free(1883)),
-        topics: Topics::default(),
-        client_id: None,
+
         presence: scenario.settings.clone(),
-        warnings: Vec::new(),
+        ..Config::load(None)?
     };
     let server = Server::start(&config).await?;
     let (aggregator, broker) = (server.handle(), server.broker.url.clone());

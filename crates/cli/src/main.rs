@@ -1,6 +1,7 @@
 mod check;
 mod config;
 mod demo;
+mod notify;
 mod replay;
 mod serve;
 mod sim;
@@ -39,6 +40,20 @@ enum Command {
     Sim(sim::Command),
     /// Score a setting on a trace of real arrival times
     Replay(replay::Options),
+    /// Try the notifiers
+    #[command(subcommand)]
+    Notify(Notify),
+}
+
+#[derive(Subcommand)]
+enum Notify {
+    /// Send a sample alert, and print each service's answer
+    Test {
+        /// Only this notifier
+        name: Option<String>,
+        #[command(flatten)]
+        file: ConfigFile,
+    },
 }
 
 #[derive(Args)]
@@ -57,6 +72,9 @@ fn main() -> ExitCode {
             stillup_shell::run_logging(LevelFilter::ERROR, || sim::run(command))
         }
         Command::Replay(options) => stillup_shell::run(|| replay::run(options)),
+        Command::Notify(Notify::Test { name, file }) => {
+            stillup_shell::run(|| notify::test(&Config::load(file.config)?, name.as_deref()))
+        }
         Command::Serve(file) => {
             stillup_shell::run(|| block_on(serve::run(Config::load(file.config)?)))
         }
@@ -65,5 +83,9 @@ fn main() -> ExitCode {
 }
 
 fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    tokio::runtime::Runtime::new()?.block_on(command)
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(command);
+    // A notifier that does not answer must not hold up the exit.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    outcome
 }

@@ -13,6 +13,7 @@ use stillup_shell::{ConfigError, print};
 use stillup_store::SqliteStore;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{BrokerChoice, Config};
@@ -25,6 +26,7 @@ pub struct Server {
     pub broker: Broker,
     listener: TcpListener,
     aggregator: Aggregator,
+    deliveries: JoinSet<()>,
     /// Runs until it is dropped.
     embedded: Option<Box<dyn Send>>,
 }
@@ -77,19 +79,43 @@ impl Server {
             topics: config.topics.clone(),
             client_id: config.client_id.clone(),
             presence: config.presence.clone(),
+            audiences: config.notifiers.iter().map(|it| it.audience.clone()).collect(),
+            retention: config.retention,
         };
-        let aggregator = Aggregator::start(store, options).await.map_err(|error| match error {
-            StartError::Profile(missing) => anyhow!(ConfigError(missing.to_string())),
-            error => error.into(),
-        })?;
+        let aggregator =
+            Aggregator::start(store.clone(), options).await.map_err(|error| match error {
+                StartError::Profile(missing) => anyhow!(ConfigError(missing.to_string())),
+                error => error.into(),
+            })?;
         let handle = aggregator.handle();
+        let mut deliveries = JoinSet::new();
+        for notifier in &config.notifiers {
+            deliveries.spawn(stillup_notify::deliver(
+                notifier.clone(),
+                store.clone(),
+                handle.outbox_grew(),
+            ));
+        }
+        if let Some(dead_man) = config.dead_man.clone() {
+            let handle = handle.clone();
+            deliveries.spawn(dead_man.run(
+                move || matches!(handle.readiness(), it if it.problems.is_empty() && !it.in_grace),
+            ));
+        }
         let listening = async {
             while !handle.readiness().listening {
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }
         };
         let _ = tokio::time::timeout(FIRST_PROBE, listening).await;
-        Ok(Self { http: listener.local_addr()?, broker, listener, aggregator, embedded })
+        Ok(Self {
+            http: listener.local_addr()?,
+            broker,
+            listener,
+            aggregator,
+            deliveries,
+            embedded,
+        })
     }
 
     pub fn handle(&self) -> Handle {
@@ -110,7 +136,7 @@ impl Server {
             let _ = api.await;
         };
         self.aggregator.run_until(requests_drained).await?;
-        drop(self.embedded);
+        drop((self.deliveries, self.embedded));
         Ok(())
     }
 }

@@ -68,7 +68,7 @@ pub enum Action {
     },
     Publish(Uplink),
     Ping,
-    /// Drop the connection, or the attempt. Do not report it back.
+    /// Reset the connection, with whatever is stuck in it, or drop the attempt. Do not report it back.
     Abandon,
     /// Send what is queued, and disconnect so that no will fires. Do not report it back.
     Close,

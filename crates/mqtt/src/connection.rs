@@ -12,6 +12,7 @@ use rumqttc::{
 };
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio_rustls::client::TlsStream;
 
 use crate::Broker;
 
@@ -19,8 +20,23 @@ use crate::Broker;
 const MAX_OUTBOX_BYTES: usize = 4 * 1024 * 1024;
 const READ_BYTES: usize = 16 * 1024;
 
-trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {
+    fn socket(&self) -> Option<&TcpStream> {
+        None
+    }
+}
+
+impl Stream for TcpStream {
+    fn socket(&self) -> Option<&TcpStream> {
+        Some(self)
+    }
+}
+
+impl Stream for TlsStream<TcpStream> {
+    fn socket(&self) -> Option<&TcpStream> {
+        Some(self.get_ref().0)
+    }
+}
 
 /// Sending only queues. Bytes move, both ways, while [`Connection::next`] is awaited.
 pub struct Connection {
@@ -116,6 +132,9 @@ impl Connection {
     pub async fn open(broker: &Broker, options: Options) -> Result<Self, Error> {
         let socket = TcpStream::connect((broker.url.host.as_str(), broker.url.port)).await?;
         socket.set_nodelay(true)?;
+        // Dropping it resets it. After a plain close the kernel would go on delivering what is
+        // stuck in it, and a late heartbeat is a false sign of life.
+        socket.set_zero_linger()?;
         let stream: Box<dyn Stream> = match &broker.tls {
             Some(tls) => {
                 Box::new(tls.handshake(&broker.url.host, socket, options.earliest_time).await?)
@@ -194,6 +213,8 @@ impl Connection {
 
     /// Sends what is queued and leaves without firing the will.
     pub async fn close(mut self) -> Result<(), Error> {
+        #[expect(deprecated, reason = "only a linger that is turned on can block")]
+        self.stream.socket().map_or(Ok(()), |socket| socket.set_linger(None))?;
         self.send(Packet::Disconnect)?;
         self.stream.write_all(&self.outbox).await?;
         self.stream.shutdown().await?;
@@ -293,6 +314,21 @@ impl Connection {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    impl Stream for tokio::io::DuplexStream {}
+
+    #[tokio::test]
+    async fn a_connection_that_is_given_up_is_reset_and_not_closed() {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let broker = listener.local_addr().unwrap().into();
+        let opening =
+            tokio::spawn(async move { Connection::open(&broker, Options::new("a", 1, 0)).await });
+        let (mut theirs, _) = listener.accept().await.unwrap();
+        theirs.read_u8().await.unwrap();
+        opening.abort();
+        let ended = theirs.read_to_end(&mut Vec::new()).await;
+        assert_eq!(ended.unwrap_err().kind(), io::ErrorKind::ConnectionReset);
+    }
 
     #[tokio::test]
     async fn bad_messages_cost_neither_the_connection_nor_their_neighbours() {

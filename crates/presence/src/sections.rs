@@ -27,6 +27,7 @@ pub struct ProfileSection {
     will_hold: Option<Span>,
     adaptive: Option<bool>,
     sleeps: Option<bool>,
+    expect_within: Option<Span>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -46,6 +47,7 @@ impl ProfileSection {
             will_hold: self.will_hold.unwrap_or(base.will_hold),
             adaptive: self.adaptive.unwrap_or(base.adaptive),
             sleeps: self.sleeps.unwrap_or(base.sleeps),
+            expect_within: self.expect_within.or(base.expect_within),
         }
     }
 }

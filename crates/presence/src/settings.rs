@@ -28,6 +28,8 @@ pub struct Profile {
     pub will_hold: Span,
     pub adaptive: bool,
     pub sleeps: bool,
+    /// A device that has not been heard this long after it was registered is an incident.
+    pub expect_within: Option<Span>,
 }
 
 /// Something wrong, or doubtful, about the setting at `key`.
@@ -47,6 +49,7 @@ impl Default for Profile {
             will_hold: Span::secs(5),
             adaptive: false,
             sleeps: false,
+            expect_within: None,
         }
     }
 }

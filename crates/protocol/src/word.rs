@@ -40,7 +40,7 @@ macro_rules! words {
         impl std::str::FromStr for $name {
             type Err = $crate::UnknownWord;
 
-            fn from_str(word: &str) -> Result<Self, Self::Err> {
+            fn from_str(word: &str) -> std::result::Result<Self, Self::Err> {
                 let mut all = Self::ALL.iter().copied();
                 all.find(|known| known.as_str().eq_ignore_ascii_case(word)).ok_or_else(|| {
                     $crate::UnknownWord { word: word.to_owned(), known: vec![$($word),+] }

@@ -191,6 +191,12 @@ impl Link {
         Fate::Arrives { left, at }
     }
 
+    /// When a reset arrives, if it does. It is sent once, and waits behind nothing.
+    pub fn reset(&mut self, flow: &Flow, now: Moment) -> Option<Moment> {
+        self.bytes += PACKET_OVERHEAD;
+        (now < flow.vanishes && !self.loses(now)).then(|| now + self.model.delay)
+    }
+
     fn loses(&mut self, at: Moment) -> bool {
         if at >= self.heals {
             return false;

@@ -25,8 +25,9 @@ fn built_in(name: &str) -> Report {
 
 #[test]
 fn random_scenarios_keep_every_rule() {
-    // 21 drops a connection twice in a row, and 62 reconnects before the aggregator does.
-    for seed in (1..=40).chain([62]) {
+    // 21 drops a connection twice in a row, 62 reconnects before the aggregator does, and 926
+    // gives up a connection with a heartbeat stuck in it.
+    for seed in (1..=40).chain([62, 926]) {
         run(&parse(&random::scenario(seed)), seed);
     }
 }

@@ -1,6 +1,8 @@
 //! The aggregator's facts. No driver type leaves this crate.
 
+mod alerts;
 mod batch;
+mod history;
 mod query;
 mod sqlite;
 
@@ -8,7 +10,12 @@ use async_trait::async_trait;
 use stillup_presence::{Checkpoint, Counts, DeviceKey, Facts, Scope, Spell};
 use stillup_protocol::{DeviceConfig, DeviceId};
 
+pub use alerts::{
+    AlertStore, Delivery, DeliveryState, INCIDENTS_FOLLOWER, IncidentBatch, IncidentFilter,
+    incident_json,
+};
 pub use batch::{Batch, Observation, Origin, Reading};
+pub use history::{Cutoffs, HistoryStore, Step, Timeline};
 pub use query::{DeviceFilter, FeedEntry, Period, StoredReading};
 pub use sqlite::SqliteStore;
 
@@ -42,7 +49,7 @@ pub struct Resume {
 
 /// Queries by [`DeviceKey`] need no scope: a key comes only from a query that had one.
 #[async_trait]
-pub trait Store: Send + Sync {
+pub trait Store: AlertStore + HistoryStore + Send + Sync {
     async fn resume(&self) -> Result<Resume>;
 
     /// Durable, and all or nothing. Committing a batch again changes nothing.
@@ -78,14 +85,6 @@ pub trait Store: Send + Sync {
         before: i64,
         limit: usize,
     ) -> Result<Vec<StoredReading>>;
-
-    /// What gateways saw happen to a device, oldest first.
-    async fn observations(
-        &self,
-        key: DeviceKey,
-        period: Period,
-        limit: usize,
-    ) -> Result<Vec<Observation>>;
 
     /// The unobserved spells that overlap `period`, newest first.
     async fn spells(&self, period: Period, limit: usize) -> Result<Vec<Spell>>;

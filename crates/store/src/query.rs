@@ -4,6 +4,7 @@ use stillup_protocol::{DeviceId, Timestamp};
 
 #[derive(Debug, Clone, Default)]
 pub struct DeviceFilter {
+    pub id: Option<String>,
     pub state: Option<State>,
     pub tenant: Option<String>,
     pub region: Option<String>,

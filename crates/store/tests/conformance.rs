@@ -27,6 +27,7 @@ conformance!(
     filters_pages_and_counts_agree,
     a_scope_hides_other_tenants,
     a_record_is_stored_once_in_any_order,
+    pruning_keeps_what_is_young_or_unread_and_leaves_no_gap,
 );
 
 struct Shard<'s> {
@@ -247,4 +248,68 @@ fn a_newer_schema_is_refused_untouched() {
         Err(StoreError::Newer { found: 999, .. })
     ));
     assert_eq!(std::fs::read(&path).unwrap(), before);
+}
+
+async fn pruning_keeps_what_is_young_or_unread_and_leaves_no_gap(shard: &mut Shard<'_>) {
+    for (id, wall) in [("a", 10), ("b", 20), ("c", 500), ("d", 30)] {
+        shard.now.wall = Timestamp(wall);
+        shard.beat(id);
+    }
+    shard.commit().await;
+    let prune = async || {
+        while shard
+            .store
+            .prune(Cutoffs { readings: Timestamp(100), history: Timestamp(100) }, 1)
+            .await
+            .unwrap()
+        {}
+        shard
+            .store
+            .feed(&Scope::All, 0, 9)
+            .await
+            .unwrap()
+            .iter()
+            .map(|entry| entry.id)
+            .collect::<Vec<_>>()
+    };
+    shard.store.save_cursor("mqtt", 4).await.unwrap();
+    assert_eq!(prune().await, [1, 2, 3, 4]);
+    shard
+        .store
+        .commit_incidents(IncidentBatch { cursor: 4, ..IncidentBatch::default() }.into())
+        .await
+        .unwrap();
+    assert_eq!(prune().await, [3, 4]);
+    assert_eq!(shard.store.history_begins().await.unwrap(), Timestamp(100));
+
+    let (filter, period) = (
+        DeviceFilter { limit: 9, ..DeviceFilter::default() },
+        Period { from: Timestamp(200), to: Timestamp(900) },
+    );
+    let timelines = shard.store.timelines(&Scope::All, filter, period).await.unwrap();
+    let states: Vec<Vec<State>> =
+        timelines.iter().map(|it| it.steps.iter().map(|step| step.state).collect()).collect();
+    assert_eq!(
+        states,
+        [
+            &[State::Online][..],
+            &[State::Online],
+            &[State::Inactive, State::Online],
+            &[State::Online]
+        ]
+    );
+}
+
+#[test]
+fn a_stored_incident_keeps_its_format() {
+    let json = r#"{"id":1,"kind":"outage","subject":{"key":2,"device":"a","name":null,"parent":null,"tenant":"t","class":{"region":null,"kind":null,"profile":"p"},"fault":"no_reply"},"opened":"2026-01-01T00:00:00.000Z","closed":["2026-01-01T00:01:00.000Z","recovered"],"acknowledged":null,"reason":"LWT","last_seen":null,"timeout":"90s","recovering":false,"group":null,"size":0,"listed":[],"classes":[],"since":"2026-01-01T00:00:00.000Z","grew":"2026-01-01T00:00:00.000Z","stirred":"2026-01-01T00:00:00.000Z","told":{"slack":{"at":"2026-01-01T00:00:10.000Z","size":0}},"notified":true}"#;
+    let mut incident: incidents::Incident = serde_json::from_str(json).unwrap();
+    assert_eq!(serde_json::to_string(&incident).unwrap(), json);
+    for timeout in [1101, 3333, 119_999, 120_001, 86_400_000_000] {
+        incident.timeout = Span(timeout);
+        assert_eq!(
+            serde_json::from_slice::<incidents::Incident>(&to_json(&incident)).unwrap(),
+            incident
+        );
+    }
 }

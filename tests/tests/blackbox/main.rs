@@ -4,12 +4,15 @@
 #![allow(clippy::unwrap_used)]
 
 mod agent_life;
+mod alerts;
 mod api;
+mod availability;
 mod bad_input;
 mod commissioning;
 mod demo;
 mod end_to_end;
 mod layout;
+mod notifiers;
 mod repair;
 mod restarts;
 mod sensors;

@@ -134,11 +134,6 @@ impl Incidents {
         self.live.values().filter(|it| it.closed.is_none())
     }
 
-    /// Incidents opened so far.
-    pub fn last_id(&self) -> i64 {
-        self.last_id
-    }
-
     /// Returns the notices that are due. Call it after inputs, and at the next deadline.
     pub fn advance(&mut self, now: Timestamp) -> Vec<Notice> {
         while let Some((_, id)) = self.wakes.first().copied().filter(|(at, _)| *at <= now) {

@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use stillup_mqtt::BrokerUrl;
+use stillup_protocol::Moment;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
@@ -112,7 +113,18 @@ impl Connection {
         let read = async {
             let mut buffer = vec![0; 4096];
             // No bytes stand for the close, which takes its turn too.
-            while let length @ 1.. = from.read(&mut buffer).await.unwrap_or(0) {
+            loop {
+                let length = match from.read(&mut buffer).await {
+                    Ok(0) => break,
+                    Ok(length) => length,
+                    Err(_) if direction == Direction::Down => break,
+                    // A reset takes with it what is still on the way.
+                    Err(_) => {
+                        return self
+                            .on_link(|link, flow, now| link.reset(flow, now))
+                            .map_or(End::Severed, |_| End::Closed);
+                    }
+                };
                 let _ = on_the_way
                     .send((self.fate(direction, length), buffer[..length].to_vec()))
                     .await;
@@ -147,8 +159,15 @@ impl Connection {
     }
 
     fn fate(&self, direction: Direction, bytes: usize) -> Fate {
+        self.on_link(|link, flow, now| link.send(flow, now, direction, bytes))
+    }
+
+    fn on_link<T>(&self, act: impl FnOnce(&mut Link, &mut Flow, Moment) -> T) -> T {
         let mut flow = self.flow.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut link = self.link.lock().unwrap_or_else(PoisonError::into_inner);
-        link.send(&mut flow, self.clock.now(), direction, bytes)
+        act(
+            &mut self.link.lock().unwrap_or_else(PoisonError::into_inner),
+            &mut flow,
+            self.clock.now(),
+        )
     }
 }

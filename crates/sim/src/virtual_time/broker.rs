@@ -19,7 +19,7 @@ pub struct Session {
 
 impl World<'_> {
     pub(super) fn reach_broker(&mut self, wire: Wire, left: Moment, packet: Up) {
-        if !self.nodes[wire.gateway].ledger.was_running(wire.run, left) {
+        if !self.nodes[wire.gateway].was_sending(wire, left) {
             return;
         }
         let now = self.now;

@@ -35,6 +35,8 @@ pub struct Node<'s> {
     power: Power,
     power_cuts: u32,
     connection: u32,
+    /// When each connection that the gateway gave up was reset.
+    abandoned: BTreeMap<u32, Moment>,
     connecting: Option<(u16, Status)>,
     wake_at: Moment,
     /// Each probe's name, and how many faults are upon it.
@@ -72,6 +74,7 @@ impl<'s> Node<'s> {
             power: Power::Off(None),
             power_cuts: 0,
             connection: 0,
+            abandoned: BTreeMap::new(),
             connecting: None,
             wake_at: Moment::NEVER,
             probes: (0..site.field.sensors).map(|index| (sensor_name(index).into(), 0)).collect(),
@@ -87,6 +90,12 @@ impl<'s> Node<'s> {
 
     pub fn wire(&self) -> Wire {
         Wire { gateway: self.site.index, run: self.ledger.run(), connection: self.connection }
+    }
+
+    /// Whether the gateway was still transmitting on a connection at this time.
+    pub fn was_sending(&self, wire: Wire, at: Moment) -> bool {
+        self.ledger.was_running(wire.run, at)
+            && self.abandoned.get(&wire.connection).is_none_or(|reset| at <= *reset)
     }
 
     pub fn set_dead(&mut self, probe: Option<usize>, dead: bool) {
@@ -247,8 +256,23 @@ impl World<'_> {
                     self.send_up(index, bytes, Up::Publish(message.into()));
                 }
                 Some(Action::Ping) => self.send_up(index, 2, Up::Ping),
-                Some(action @ (Action::Abandon | Action::Close | Action::Exit)) => {
-                    self.send_up(index, 0, Up::Close { fires_will: action == Action::Abandon });
+                Some(Action::Abandon) => {
+                    let wire = node.wire();
+                    node.abandoned.insert(wire.connection, now);
+                    if let Some(at) = node.flow.take().and_then(|flow| node.link.reset(&flow, now))
+                    {
+                        self.queue.push(
+                            at,
+                            Event::AtBroker {
+                                wire,
+                                left: now,
+                                packet: Up::Close { fires_will: true },
+                            },
+                        );
+                    }
+                }
+                Some(Action::Close | Action::Exit) => {
+                    self.send_up(index, 0, Up::Close { fires_will: false });
                     self.nodes[index].flow = None;
                 }
                 None => {

@@ -23,6 +23,8 @@ use crate::scenario::{Fault, FaultKind, Scenario};
 /// How often a healed field is looked at, and how long it may take beyond its timeouts.
 const SETTLE_CHECK: Span = Span::secs(10);
 const SETTLE_TIME: Span = Span::hours(1);
+/// An unstable device settles after ten timeouts, of up to ten periods each.
+const SETTLE_PERIODS: i64 = 120;
 const MAX_VIOLATIONS: usize = 20;
 const PROGRESS_STEPS: i64 = 100;
 
@@ -128,7 +130,7 @@ impl<'s> World<'s> {
     /// With every fault over and every link flawless, all must come right.
     fn settle(&mut self) {
         let slowest = self.scenario.fields.iter().map(|it| it.period.max(it.sensor_period)).max();
-        let patience = self.now + SETTLE_TIME + slowest.unwrap_or_default() * 20;
+        let patience = self.now + SETTLE_TIME + slowest.unwrap_or_default() * SETTLE_PERIODS;
         while let Some(unsettled) = self.unsettled() {
             if self.now > patience {
                 return self.violate(format!("the field did not converge: {unsettled}"));

@@ -1,5 +1,7 @@
 //! The store in one SQLite file: one writer, and a few readers that never wait for it.
 
+mod alerts;
+mod history;
 mod open;
 mod read;
 mod rows;
@@ -17,8 +19,7 @@ use stillup_protocol::{DeviceConfig, DeviceId};
 use tokio::sync::Mutex;
 
 use crate::{
-    Batch, DeviceFilter, FeedEntry, Observation, Period, Result, Resume, Store, StoreError,
-    StoredReading,
+    Batch, DeviceFilter, FeedEntry, Period, Result, Resume, Store, StoreError, StoredReading,
 };
 
 const READERS: usize = 3;
@@ -124,15 +125,6 @@ impl Store for SqliteStore {
         limit: usize,
     ) -> Result<Vec<StoredReading>> {
         self.read(move |db| read::readings(db, key, period, before, limit)).await
-    }
-
-    async fn observations(
-        &self,
-        key: DeviceKey,
-        period: Period,
-        limit: usize,
-    ) -> Result<Vec<Observation>> {
-        self.read(move |db| read::observations(db, key, period, limit)).await
     }
 
     async fn spells(&self, period: Period, limit: usize) -> Result<Vec<Spell>> {

@@ -3,7 +3,7 @@ use stillup_presence::{Checkpoint, Counts, DeviceKey, Facts, Scope, Spell, State
 use stillup_protocol::{DeviceConfig, DeviceId, Moment, Span, Timestamp};
 
 use super::rows::{self, Columns, DEVICES, TRANSITIONS};
-use crate::{DeviceFilter, FeedEntry, Observation, Period, Resume, StoredReading};
+use crate::{DeviceFilter, FeedEntry, Period, Resume, StoredReading};
 
 pub(super) fn all<T>(
     db: &Connection,
@@ -42,6 +42,7 @@ pub fn devices(db: &Connection, scope: &Scope, filter: &DeviceFilter) -> Result<
     let after = format!("{id} > ?");
     let conditions = [
         (after.as_str(), Some(filter.after.as_deref().unwrap_or_default())),
+        ("d.id = ?", filter.id.as_deref()),
         ("state = ?", filter.state.map(State::as_str)),
         ("d.tenant = ?", scope.tenant()),
         ("d.tenant = ?", filter.tenant.as_deref()),
@@ -117,17 +118,6 @@ pub fn readings(
                WHERE key = ?1 AND at BETWEEN ?2 AND ?3 AND (at < ?3 OR id < ?4)
                ORDER BY at DESC, id DESC LIMIT ?5";
     all(db, sql, params![key.0, period.from.0, period.to.0, before, limit as i64], rows::reading)
-}
-
-pub fn observations(
-    db: &Connection,
-    key: DeviceKey,
-    period: Period,
-    limit: usize,
-) -> Result<Vec<Observation>> {
-    let sql = "SELECT key, tenant, at, uncertain, event, fault, fault_detail FROM observations
-               WHERE key = ? AND at BETWEEN ? AND ? ORDER BY at, id LIMIT ?";
-    all(db, sql, params![key.0, period.from.0, period.to.0, limit as i64], rows::observation)
 }
 
 pub fn spells(db: &Connection, period: Period, limit: usize) -> Result<Vec<Spell>> {

@@ -58,10 +58,9 @@ impl<'r> Columns<'r> {
         Ok(self.get::<Parsed<T>>()?.0)
     }
 
-    fn optional_word<T>(&mut self) -> Result<Option<T>>
-    where
-        Parsed<T>: FromSql,
-    {
+    pub fn optional_word<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(
+        &mut self,
+    ) -> Result<Option<T>> {
         Ok(self.get::<Option<Parsed<T>>>()?.map(|parsed| parsed.0))
     }
 

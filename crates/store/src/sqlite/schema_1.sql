@@ -102,8 +102,11 @@ CREATE TABLE transitions (
     timeout    INTEGER NOT NULL,
     UNIQUE (key, version)
 );
+-- It covers all that availability reads.
+CREATE INDEX transitions_by_time ON transitions (key, at, version, to_state, reason, last_seen, timeout);
 
 CREATE TABLE cursors (follower TEXT PRIMARY KEY, id INTEGER NOT NULL) WITHOUT ROWID;
+INSERT INTO cursors VALUES ('incidents', 0), ('mqtt', 0);
 
 CREATE TABLE spells (began INTEGER NOT NULL, ended INTEGER NOT NULL);
 CREATE INDEX spells_by_end ON spells (ended);
@@ -138,3 +141,57 @@ CREATE TABLE received (
     last    INTEGER NOT NULL,
     PRIMARY KEY (gateway, boot, first)
 ) WITHOUT ROWID;
+
+-- Single numbers that must outlive the rows they tell of.
+CREATE TABLE marks (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;
+
+CREATE TABLE incidents (
+    id        INTEGER PRIMARY KEY,
+    kind      TEXT NOT NULL,
+    tenant    TEXT,
+    device_id TEXT,
+    in_group  INTEGER,
+    closed    INTEGER,
+    settled   INTEGER NOT NULL,
+    json      TEXT NOT NULL
+);
+CREATE INDEX incidents_by_device ON incidents (device_id);
+CREATE INDEX incidents_by_group ON incidents (in_group);
+CREATE INDEX incidents_unsettled ON incidents (in_group) WHERE NOT settled;
+CREATE INDEX incidents_settled ON incidents (closed) WHERE settled;
+
+CREATE TABLE windows (
+    id        INTEGER PRIMARY KEY AUTOINCREMENT,
+    tenant    TEXT NOT NULL,
+    device_id TEXT,
+    region    TEXT,
+    began     INTEGER NOT NULL,
+    until     INTEGER,
+    note      TEXT
+);
+
+-- The outbox. A notice is deleted once its delivery is sent or has failed.
+CREATE TABLE notices (
+    id       INTEGER PRIMARY KEY,
+    notifier TEXT NOT NULL,
+    delivery INTEGER,
+    json     TEXT NOT NULL
+);
+CREATE INDEX notices_by_delivery ON notices (delivery, notifier);
+
+CREATE TABLE deliveries (
+    id           INTEGER PRIMARY KEY AUTOINCREMENT,
+    notifier     TEXT NOT NULL,
+    notices      INTEGER NOT NULL,
+    created      INTEGER NOT NULL,
+    state        TEXT NOT NULL,
+    attempts     INTEGER NOT NULL,
+    last_attempt INTEGER,
+    next_attempt INTEGER,
+    error        TEXT
+);
+CREATE INDEX deliveries_by_notifier ON deliveries (notifier, state, notices);
+
+CREATE TRIGGER delivery_ended AFTER UPDATE OF state ON deliveries WHEN new.state <> 'pending' BEGIN
+    DELETE FROM notices WHERE delivery = new.id;
+END;

@@ -10,7 +10,7 @@ use stillup_protocol::{BootId, Fault};
 use super::read::{all, number};
 use crate::{Batch, Origin};
 
-fn execute(db: &Connection, sql: &str, params: impl Params) -> Result<()> {
+pub(super) fn execute(db: &Connection, sql: &str, params: impl Params) -> Result<()> {
     db.prepare_cached(sql)?.execute(params).map(drop)
 }
 

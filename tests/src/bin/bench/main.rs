@@ -1,7 +1,8 @@
-//! The agent's benchmarks. `tests/bench` builds the agent that ships, and runs this.
+//! The benchmarks. `tests/bench` builds the programs as they ship, and runs this.
 
 #![allow(clippy::unwrap_used)]
 
+mod availability;
 mod footprint;
 mod traffic;
 
@@ -10,6 +11,7 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     match std::env::args().nth(1).as_deref() {
         Some("footprint") => footprint::run(),
+        Some("availability") => availability::run(),
         Some("traffic") => traffic::run(),
         Some("kills") => {
             let audit = stillup_tests::kills::run(200, 1);
@@ -17,7 +19,7 @@ fn main() -> ExitCode {
             return ExitCode::from(u8::from(audit.lost + audit.doubled > 0));
         }
         _ => {
-            eprintln!("usage: tests/bench footprint | traffic | kills");
+            eprintln!("usage: tests/bench footprint | traffic | kills | availability");
             return ExitCode::from(2);
         }
     }

@@ -1,0 +1,204 @@
+//! Drives incidents from the feed, and commits them together with the notices that they lead to.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
+use std::sync::Arc;
+
+use stillup_presence::incidents::{Audience, Incidents, Subject};
+use stillup_presence::{DeviceKey, Facts, Scope, State};
+use stillup_protocol::{Span, Stamp, Timestamp};
+use stillup_store::{FeedEntry, INCIDENTS_FOLLOWER, IncidentBatch, StoreError};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Feed, Shared};
+
+const TICK: Span = Span::secs(1);
+const NEVER_HEARD_INTERVAL: Span = Span::secs(2);
+const PAGE: usize = 5000;
+
+pub(crate) enum Request {
+    Acknowledge(i64),
+    ReloadWindows,
+}
+
+/// A request, and where to say whether it applied, once that is committed.
+pub(crate) type Asked = (Request, oneshot::Sender<bool>);
+
+struct Driver {
+    shared: Arc<Shared>,
+    incidents: Incidents,
+    feed: Feed,
+    cursor: i64,
+    committed: i64,
+    watched: Stamp,
+    looked_for_unheard: Stamp,
+}
+
+/// After any error it starts over from what is committed, so nothing is half done.
+pub(crate) async fn run(
+    shared: Arc<Shared>,
+    audiences: Vec<Audience>,
+    mut last_listened: Option<Timestamp>,
+    mut requests: mpsc::Receiver<Asked>,
+    stop: CancellationToken,
+) {
+    let mut last_error = None;
+    let follow = async {
+        loop {
+            let started =
+                Driver::start(shared.clone(), audiences.clone(), last_listened.take()).await;
+            let Err(error) = async { started?.follow(&mut requests).await }.await;
+            if last_error.replace(error.clone()).as_ref() != Some(&error) {
+                tracing::error!("incidents are held up, and will catch up: {error}");
+            }
+            tokio::time::sleep(TICK.duration()).await;
+        }
+    };
+    stop.run_until_cancelled(follow).await;
+}
+
+impl Driver {
+    async fn start(
+        shared: Arc<Shared>,
+        audiences: Vec<Audience>,
+        last_listened: Option<Timestamp>,
+    ) -> Result<Self, StoreError> {
+        let ((last_id, unsettled), now) =
+            (shared.store.unsettled_incidents().await?, shared.clock.now());
+        let mut incidents = Incidents::new(audiences, last_id, unsettled);
+        incidents.set_windows(shared.store.windows(&Scope::All, now.wall).await?);
+        last_listened.inspect(|until| incidents.watch(now.wall, now.wall - *until, true));
+        let cursor = shared.store.cursor(INCIDENTS_FOLLOWER).await?;
+        shared.health.signs().devices_removed = true;
+        let feed = Feed::new(shared.clone(), Scope::All, cursor);
+        Ok(Self {
+            shared,
+            incidents,
+            feed,
+            cursor,
+            committed: -1,
+            watched: now,
+            looked_for_unheard: now,
+        })
+    }
+
+    async fn follow(
+        mut self,
+        requests: &mut mpsc::Receiver<Asked>,
+    ) -> Result<std::convert::Infallible, StoreError> {
+        let mut answer: Option<(oneshot::Sender<bool>, bool)> = None;
+        loop {
+            self.advance().await?;
+            answer.take().map(|(reply, applied)| reply.send(applied));
+            let wait = self
+                .incidents
+                .next_deadline()
+                .map_or(TICK, |due| (due - self.shared.clock.now().wall).min(TICK));
+            tokio::select! {
+                entries = self.feed.next() => self.apply(entries?).await?,
+                Some((request, reply)) = requests.recv() => answer = Some((reply, self.serve(request).await?)),
+                () = tokio::time::sleep(wait.duration()) => {}
+            }
+        }
+    }
+
+    async fn serve(&mut self, request: Request) -> Result<bool, StoreError> {
+        let now = self.shared.clock.now().wall;
+        match request {
+            Request::Acknowledge(id) => return Ok(self.incidents.acknowledge(now, id)),
+            Request::ReloadWindows => {
+                self.incidents.set_windows(self.shared.store.windows(&Scope::All, now).await?)
+            }
+        }
+        Ok(true)
+    }
+
+    async fn apply(&mut self, entries: Vec<FeedEntry>) -> Result<(), StoreError> {
+        let offline =
+            entries.iter().map(|entry| &entry.transition).filter(|it| it.to == State::Offline);
+        let known = self.look_up(offline.map(|it| it.device_id.to_string()).collect()).await?;
+        for FeedEntry { id, transition } in entries {
+            let subject = known.get(&transition.key).map(Subject::from);
+            if subject.is_none() && transition.to == State::Offline {
+                self.shared.health.signs().devices_removed = true;
+            }
+            self.incidents
+                .apply(&transition, subject.unwrap_or_else(|| Subject::from(&transition)));
+            self.cursor = id;
+        }
+        Ok(())
+    }
+
+    async fn look_up(&self, ids: Vec<String>) -> Result<BTreeMap<DeviceKey, Facts>, StoreError> {
+        let mut known = BTreeMap::new();
+        for page in ids.chunks(PAGE) {
+            let devices = self.shared.store.devices_by_id(&Scope::All, page.to_vec()).await?;
+            known.extend(devices.into_iter().map(|device| (device.key, device)));
+        }
+        Ok(known)
+    }
+
+    async fn advance(&mut self) -> Result<(), StoreError> {
+        let deaf = self.watch();
+        if !deaf && self.watched.moment - self.looked_for_unheard.moment >= NEVER_HEARD_INTERVAL {
+            self.find_unheard().await?;
+        }
+        // An alert must not go out ahead of a recovery that is already in the feed.
+        let end = self.shared.store.feed_end().await?;
+        while self.cursor < end {
+            let entries = self.feed.ready().await?;
+            if entries.is_empty() {
+                break;
+            }
+            self.apply(entries).await?;
+        }
+        if take(&mut self.shared.health.signs().devices_removed) {
+            let (ids, keys): (Vec<_>, BTreeSet<_>) =
+                self.incidents.devices().into_iter().map(|(id, key)| (id.to_string(), key)).unzip();
+            let known = self.look_up(ids).await?;
+            self.incidents.remove_devices(
+                self.watched.wall,
+                &keys.into_iter().filter(|key| !known.contains_key(key)).collect(),
+            );
+        }
+        let notices = self.incidents.advance(self.shared.clock.now().wall);
+        let batch = IncidentBatch {
+            cursor: self.cursor,
+            incidents: self.incidents.take_changed(),
+            notices,
+        };
+        if !batch.incidents.is_empty() || self.cursor != self.committed {
+            let has_notices = !batch.notices.is_empty();
+            self.shared.store.commit_incidents(batch.into()).await?;
+            self.committed = self.cursor;
+            self.shared.outbox_grew.send_if_modified(|()| has_notices);
+        }
+        Ok(())
+    }
+
+    /// Whether verdicts are paused now.
+    fn watch(&mut self) -> bool {
+        let now = self.shared.clock.now();
+        let (readiness, span) =
+            (self.shared.health.readiness(now.moment), now.moment - self.watched.moment);
+        // If we ourselves were not run for long, neither was the rest.
+        let deaf = !readiness.listening || readiness.in_grace || span > TICK * 10;
+        self.incidents.watch(now.wall, span, deaf);
+        self.watched = now;
+        deaf
+    }
+
+    async fn find_unheard(&mut self) -> Result<(), StoreError> {
+        self.looked_for_unheard = self.watched;
+        let now = self.watched.wall;
+        for (name, within) in
+            self.shared.profiles.iter().filter_map(|(name, it)| Some((name, it.expect_within?)))
+        {
+            for device in self.shared.store.never_heard(name.clone(), now - within, PAGE).await? {
+                self.incidents.never_heard(now, Subject::from(&device), within);
+            }
+        }
+        Ok(())
+    }
+}

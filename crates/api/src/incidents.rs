@@ -1,0 +1,115 @@
+//! Incidents, and what became of their notices.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde_json::{Value, json};
+use stillup_presence::Scope;
+use stillup_presence::incidents::Incident;
+use stillup_protocol::words;
+use stillup_store::{Delivery, DeliveryState, IncidentFilter, incident_json};
+
+use crate::App;
+use crate::problem::{Problem, Result};
+use crate::request::{Caller, Number, Page, Query, cut_page};
+
+words! {
+    enum Phase {
+        Open = "open",
+        Closed = "closed",
+    }
+}
+
+pub async fn list(
+    State(app): State<App>,
+    Caller(scope): Caller,
+    query: Query,
+) -> Result<Json<Page<Value>>> {
+    let query = query.only(&["state", "kind", "tenant", "device", "group", "limit", "cursor"])?;
+    let limit = query.limit()?;
+    let filter = IncidentFilter {
+        id: None,
+        open: query.get("state")?.map(|phase: Phase| phase == Phase::Open),
+        kind: query.get("kind")?,
+        tenant: query.get("tenant")?,
+        device: query.get("device")?,
+        group: query.get("group")?,
+        before: query.cursor(|cursor| cursor.parse().ok())?,
+        limit: limit + 1,
+    };
+    let mut incidents = app.aggregator.store().incidents(&scope, filter).await?;
+    let next_cursor = cut_page(&mut incidents, limit, |last| last.id.to_string());
+    Ok(Json(Page { items: incidents.iter().map(incident_json).collect(), next_cursor }))
+}
+
+async fn find(app: &App, scope: &Scope, id: i64) -> Result<Incident> {
+    let filter = IncidentFilter { id: Some(id), limit: 1, ..IncidentFilter::default() };
+    let found = app.aggregator.store().incidents(scope, filter).await?.pop();
+    found.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "no such incident"))
+}
+
+pub async fn show(
+    State(app): State<App>,
+    Caller(scope): Caller,
+    Number(id): Number,
+) -> Result<Json<Value>> {
+    Ok(Json(incident_json(&find(&app, &scope, id).await?)))
+}
+
+pub async fn acknowledge(
+    State(app): State<App>,
+    Caller(scope): Caller,
+    Number(id): Number,
+) -> Result<Json<Value>> {
+    find(&app, &scope, id).await?;
+    if !app.aggregator.acknowledge(id).await? {
+        return Err(Problem::new(StatusCode::CONFLICT, "the incident is closed already"));
+    }
+    show(State(app), Caller(scope), Number(id)).await
+}
+
+/// Notifiers serve all tenants, so no one tenant may see them.
+fn require_all(scope: &Scope) -> Result<()> {
+    match scope {
+        Scope::All => Ok(()),
+        Scope::Tenant(_) => {
+            Err(Problem::new(StatusCode::FORBIDDEN, "this is not for a single tenant"))
+        }
+    }
+}
+
+pub async fn deliveries(
+    State(app): State<App>,
+    Caller(scope): Caller,
+    query: Query,
+) -> Result<Json<Page<Delivery>>> {
+    require_all(&scope)?;
+    let query = query.only(&["notifier", "state", "limit", "cursor"])?;
+    let (notifier, limit) = (query.get::<String>("notifier")?, query.limit()?);
+    let before = query.cursor(|cursor| cursor.parse().ok())?.unwrap_or(i64::MAX);
+    let mut items = app
+        .aggregator
+        .store()
+        .deliveries(notifier.as_deref(), query.get("state")?, before, limit + 1)
+        .await?;
+    let next_cursor = cut_page(&mut items, limit, |last| last.id.to_string());
+    Ok(Json(Page { items, next_cursor }))
+}
+
+pub async fn notifiers(State(app): State<App>, Caller(scope): Caller) -> Result<Json<Page<Value>>> {
+    require_all(&scope)?;
+    let (store, mut items) = (app.aggregator.store(), Vec::new());
+    for name in app.aggregator.notifiers() {
+        let (counts, latest) = (
+            store.notice_counts(name).await?,
+            store.deliveries(Some(name), None, i64::MAX, 1).await?,
+        );
+        let mut item =
+            json!({ "name": name, "error": latest.first().and_then(|it| it.error.as_ref()) });
+        DeliveryState::ALL
+            .iter()
+            .for_each(|state| item[state.as_str()] = counts[*state as usize].into());
+        items.push(item);
+    }
+    Ok(Json(Page { items, next_cursor: None }))
+}

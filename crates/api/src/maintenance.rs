@@ -1,0 +1,106 @@
+use std::time::SystemTime;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::Deserialize;
+use stillup_presence::incidents::Window;
+use stillup_presence::{DEFAULT, Scope};
+use stillup_protocol::{DeviceId, Timestamp};
+use stillup_store::DeviceFilter;
+
+use crate::App;
+use crate::problem::{Problem, Result};
+use crate::request::{Body, Caller, Number, Page, Query};
+
+const MAX_WINDOWS: usize = 10_000;
+const MAX_NOTE_CHARS: usize = 500;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WindowBody {
+    device: Option<DeviceId>,
+    region: Option<String>,
+    tenant: Option<String>,
+    from: Option<Timestamp>,
+    until: Option<Timestamp>,
+    note: Option<String>,
+}
+
+fn now() -> Timestamp {
+    SystemTime::now().into()
+}
+
+pub async fn list(
+    State(app): State<App>,
+    Caller(scope): Caller,
+    query: Query,
+) -> Result<Json<Page<Window>>> {
+    let from = query.only(&["from"])?.period()?.from;
+    let items =
+        app.aggregator.store().windows(&scope, if from.0 < 0 { now() } else { from }).await?;
+    Ok(Json(Page { items, next_cursor: None }))
+}
+
+pub async fn create(
+    State(app): State<App>,
+    Caller(scope): Caller,
+    body: Body,
+) -> Result<(StatusCode, Json<Window>)> {
+    let WindowBody { device, region, tenant, from, until, note } = body.json()?;
+    let (store, from) = (app.aggregator.store(), from.unwrap_or_else(now));
+    if device.is_some() == region.is_some() {
+        return Err(Problem::field("device", "give either a device or a region"));
+    } else if until.is_some_and(|until| until <= from) {
+        return Err(Problem::field(
+            "until",
+            "it must be later than `from`, which is now unless given",
+        ));
+    } else if note.as_ref().is_some_and(|note| note.chars().count() > MAX_NOTE_CHARS) {
+        return Err(Problem::field(
+            "note",
+            format!("it is longer than {MAX_NOTE_CHARS} characters"),
+        ));
+    } else if store.windows(&Scope::All, now()).await?.len() >= MAX_WINDOWS {
+        return Err(Problem::new(
+            StatusCode::CONFLICT,
+            format!("{MAX_WINDOWS} windows have not ended, which is the limit"),
+        ));
+    }
+    // A window that covers nothing would let alerts through unnoticed, so it is refused.
+    let tenant =
+        tenant.or_else(|| region.as_ref().map(|_| scope.tenant().unwrap_or(DEFAULT).to_owned()));
+    let id = device.as_ref().map(DeviceId::to_string);
+    let filter = DeviceFilter {
+        id,
+        region: region.clone(),
+        tenant: tenant.clone(),
+        limit: 1,
+        ..DeviceFilter::default()
+    };
+    let covered = store.devices(&scope, filter).await?.pop().ok_or_else(|| match &tenant {
+        Some(tenant) if region.is_some() => {
+            Problem::field("region", format!("tenant {tenant} has no device in it"))
+        }
+        _ => Problem::field("device", "no such device"),
+    })?;
+    let tenant = covered.registration.tenant.clone();
+    let mut window =
+        Window { id: 0, tenant, device, region: region.map(Into::into), from, until, note };
+    window.id = store.add_window(window.clone()).await?;
+    app.aggregator.reload_windows().await?;
+    Ok((StatusCode::CREATED, Json(window)))
+}
+
+/// What has passed of the window stays maintenance in reports.
+pub async fn end(
+    State(app): State<App>,
+    Caller(scope): Caller,
+    Number(id): Number,
+) -> Result<StatusCode> {
+    if !app.aggregator.store().end_window(&scope, id, now()).await? {
+        return Err(Problem::new(StatusCode::NOT_FOUND, "no such window"));
+    }
+    app.aggregator.reload_windows().await?;
+    Ok(StatusCode::NO_CONTENT)
+}

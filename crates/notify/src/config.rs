@@ -1,0 +1,212 @@
+//! Notifiers as they are typed, and checked.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use jiff::tz::{Offset, TimeZone};
+use serde::Deserialize;
+use stillup_presence::incidents::Audience;
+use stillup_protocol::{DeviceId, Span, words};
+use stillup_shell::Secret;
+
+use crate::email::Mailer;
+use crate::http::{self, Client};
+use crate::words::Language;
+
+const MAX_KEYWORD_BYTES: usize = 100;
+const MAX_MENTIONS: usize = 20;
+
+words! {
+    pub enum Service {
+        Webhook = "webhook",
+        DingTalk = "dingtalk",
+        WeCom = "wecom",
+        Feishu = "feishu",
+        Slack = "slack",
+        Email = "email",
+        Alertmanager = "alertmanager",
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NotifierSection {
+    kind: Service,
+    name: Option<DeviceId>,
+    /// A robot's URL is its credential.
+    url: Secret,
+    secret: Option<Secret>,
+    group_wait: Option<Span>,
+    remind_every: Option<Span>,
+    language: Option<Language>,
+    time_zone: Option<String>,
+    keyword: Option<String>,
+    from: Option<String>,
+    #[serde(default)]
+    to: List,
+    #[serde(default)]
+    mention: List,
+    #[serde(default)]
+    tenant: List,
+    #[serde(default)]
+    region: List,
+    #[serde(default, rename = "type")]
+    device_type: List,
+    #[serde(default)]
+    profile: List,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(untagged, expecting = "a string in quotes, or a list of them")]
+enum List {
+    One(String),
+    Many(Vec<String>),
+}
+
+/// Where users reach the API, without a slash at its end.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct PublicUrl(pub(crate) String);
+
+#[derive(Clone)]
+pub struct Notifier {
+    pub audience: Audience,
+    pub(crate) service: Service,
+    pub(crate) url: Secret,
+    /// The bytes that messages are signed with.
+    pub(crate) key: Option<Vec<u8>>,
+    pub(crate) language: Language,
+    pub(crate) time_zone: TimeZone,
+    pub(crate) keyword: Option<String>,
+    pub(crate) mention: Vec<String>,
+    pub(crate) public_url: Option<PublicUrl>,
+    pub(crate) mailer: Option<Mailer>,
+    pub(crate) client: Client,
+}
+
+/// The key at fault, and why.
+pub(crate) type Invalid = (&'static str, String);
+
+impl Default for List {
+    fn default() -> Self {
+        Self::Many(Vec::new())
+    }
+}
+
+impl List {
+    fn to_vec(&self) -> Vec<String> {
+        match self {
+            Self::One(one) => vec![one.clone()],
+            Self::Many(many) => many.clone(),
+        }
+    }
+}
+
+impl TryFrom<String> for PublicUrl {
+    type Error = &'static str;
+
+    fn try_from(url: String) -> Result<Self, Self::Error> {
+        let fits = url.len() <= 200 && !url.contains(['?', '#', '@']) && http::is_url(&url);
+        fits.then(|| Self(url.trim_end_matches('/').to_owned()))
+            .ok_or("write it as https://stillup.example.org")
+    }
+}
+
+impl NotifierSection {
+    /// An unnamed notifier is named for its kind, and numbered from the second on.
+    pub fn build(
+        &self,
+        earlier: &[Notifier],
+        public_url: Option<&PublicUrl>,
+    ) -> Result<Notifier, Invalid> {
+        self.check_keys()?;
+        let (service, url, mention) = (self.kind, self.url.expose(), self.mention.to_vec());
+        let name = match (&self.name, earlier.iter().filter(|it| it.service == service).count()) {
+            (Some(name), _) => name.to_string(),
+            (None, 0) => service.to_string(),
+            (None, before) => format!("{service}-{}", before + 1),
+        };
+        if earlier.iter().any(|it| *it.audience.name == name) {
+            return Err(("name", format!("another notifier is named {name}")));
+        } else if service != Service::Email && !http::is_url(url) {
+            return Err(("url", "it must be a whole http:// or https:// address".to_owned()));
+        } else if self.remind_every.is_some_and(|every| every < Span::secs(1)) {
+            return Err(("remind_every", "it must be 1s or more".to_owned()));
+        } else if self.keyword.as_ref().is_some_and(|keyword| keyword.len() > MAX_KEYWORD_BYTES) {
+            return Err(("keyword", format!("it is longer than {MAX_KEYWORD_BYTES} bytes")));
+        } else if mention.len() > MAX_MENTIONS
+            || mention.iter().any(|who| DeviceId::validate(who.trim_start_matches('+')).is_err())
+        {
+            return Err((
+                "mention",
+                format!(
+                    "give up to {MAX_MENTIONS} user ids or mobile numbers without an @, or \"all\""
+                ),
+            ));
+        }
+        let default = Audience::of_everything(&name);
+        Ok(Notifier {
+            audience: Audience {
+                group_wait: self.group_wait.unwrap_or(default.group_wait),
+                remind_every: self.remind_every,
+                tenants: self.tenant.to_vec(),
+                regions: self.region.to_vec(),
+                kinds: self.device_type.to_vec(),
+                profiles: self.profile.to_vec(),
+                ..default
+            },
+            service,
+            url: self.url.clone(),
+            key: self.key()?,
+            language: self.language.unwrap_or(Language::English),
+            time_zone: self.time_zone.as_deref().map_or(Ok(TimeZone::UTC), time_zone)?,
+            keyword: self.keyword.clone(),
+            mention,
+            public_url: public_url.cloned(),
+            mailer: (service == Service::Email)
+                .then(|| Mailer::new(url, self.from.as_deref(), &self.to.to_vec()))
+                .transpose()?,
+            client: Client::default(),
+        })
+    }
+
+    fn check_keys(&self) -> Result<(), Invalid> {
+        use Service::{DingTalk, Email, Feishu, Slack, WeCom, Webhook};
+        let given: [(_, bool, &[Service]); 5] = [
+            ("secret", self.secret.is_some(), &[Webhook, DingTalk, Feishu]),
+            ("keyword", self.keyword.is_some(), &[DingTalk, WeCom, Feishu, Slack, Email]),
+            ("mention", !self.mention.to_vec().is_empty(), &[DingTalk, WeCom, Feishu, Slack]),
+            ("from", self.from.is_some(), &[Email]),
+            ("to", !self.to.to_vec().is_empty(), &[Email]),
+        ];
+        match given.into_iter().find(|(_, given, takers)| *given && !takers.contains(&self.kind)) {
+            Some((key, ..)) => Err((key, format!("{} does not take it; remove it", self.kind))),
+            None => Ok(()),
+        }
+    }
+
+    fn key(&self) -> Result<Option<Vec<u8>>, Invalid> {
+        let Some(secret) = self.secret.as_ref().map(Secret::expose) else { return Ok(None) };
+        match secret.strip_prefix("whsec_").filter(|_| self.kind == Service::Webhook) {
+            Some(encoded) => BASE64_STANDARD
+                .decode(encoded)
+                .map(Some)
+                .map_err(|_| ("secret", "what follows whsec_ must be base64".to_owned())),
+            None => Ok(Some(secret.into())),
+        }
+    }
+}
+
+fn time_zone(name: &str) -> Result<TimeZone, Invalid> {
+    let fixed = || {
+        let (hours, minutes) = name.split_once(':').filter(|_| name.starts_with(['+', '-']))?;
+        let secs = i32::from(hours[1..].parse::<u8>().ok()?) * 3600
+            + i32::from(minutes.parse::<u8>().ok()?) * 60;
+        Offset::from_seconds(if name.starts_with('-') { -secs } else { secs })
+            .ok()
+            .map(TimeZone::fixed)
+    };
+    let found = TimeZone::get(name).ok().or_else(fixed);
+    found.ok_or_else(|| {
+        ("time_zone", format!("{name:?} is not known; write it as \"Asia/Shanghai\" or \"+08:00\""))
+    })
+}

@@ -1,0 +1,66 @@
+use lettre::message::Mailbox;
+use lettre::message::header::ContentType;
+use lettre::{SmtpTransport, Transport};
+
+use crate::config::Invalid;
+use crate::http::TIMEOUT;
+use crate::{Failure, Message, Notifier, text};
+
+#[derive(Clone)]
+pub struct Mailer {
+    transport: SmtpTransport,
+    from: Mailbox,
+    to: Vec<Mailbox>,
+}
+
+impl Mailer {
+    pub fn new(url: &str, from: Option<&str>, to: &[String]) -> Result<Self, Invalid> {
+        let hint = "write it as smtps://user:password@host, smtp://user:password@host:587?tls=required or smtp://127.0.0.1:25";
+        let transport = SmtpTransport::from_url(url).map_err(|_| ("url", hint.to_owned()))?;
+        let is_loopback =
+            ["@127.0.0.1", "@localhost", "@[::1]"].iter().any(|host| url.contains(host));
+        if url.starts_with("smtp:")
+            && url.contains('@')
+            && !url.contains("tls=required")
+            && !is_loopback
+        {
+            return Err((
+                "url",
+                "its password would travel in the clear; use smtps://, or add ?tls=required"
+                    .to_owned(),
+            ));
+        }
+        let mailbox = |key, address: &str| {
+            address
+                .parse()
+                .map_err(|_| (key, "it needs an address, such as \"farm@example.org\"".to_owned()))
+        };
+        let to = if to.is_empty() { &[String::new()] } else { to };
+        Ok(Self {
+            transport: transport.timeout(Some(TIMEOUT)).build(),
+            from: mailbox("from", from.unwrap_or_default())?,
+            to: to.iter().map(|address| mailbox("to", address)).collect::<Result<_, _>>()?,
+        })
+    }
+
+    pub fn send(&self, notifier: &Notifier, message: &Message) -> Result<String, Failure> {
+        let text = text::compose(notifier, &message.notices);
+        let builder =
+            self.to.iter().cloned().fold(lettre::Message::builder(), |builder, to| builder.to(to));
+        let mail = builder
+            .from(self.from.clone())
+            .message_id(Some(format!("<{}@{}>", message.id, self.from.email.domain())))
+            // A reader would decode what looks like an encoded word, line breaks and all.
+            .subject(text.title.replace("=?", "= ?"))
+            .header(ContentType::TEXT_PLAIN)
+            .body(text.body)
+            .map_err(|error| Failure::Lasting(error.to_string()))?;
+        match self.transport.send(&mail) {
+            Ok(answer) => {
+                Ok(format!("SMTP {} {}", answer.code(), answer.first_line().unwrap_or_default()))
+            }
+            Err(error) if error.is_permanent() => Err(Failure::Lasting(error.to_string())),
+            Err(error) => Err(Failure::passing(error)),
+        }
+    }
+}

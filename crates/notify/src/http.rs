@@ -1,0 +1,133 @@
+//! One HTTP request. Its errors never hold the URL, which may be a credential.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use stillup_protocol::{Span, truncate};
+use ureq::http::{Response, Uri};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::{Agent, Body, Error};
+
+use crate::Failure;
+
+pub const TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_ANSWER_BYTES: u64 = 64 * 1024;
+
+#[derive(Clone, Default)]
+pub struct Client(Arc<OnceLock<Agent>>);
+
+pub struct Answer {
+    pub status: u16,
+    pub retry_after: Option<Span>,
+    pub body: String,
+}
+
+pub fn is_url(url: &str) -> bool {
+    url.parse::<Uri>()
+        .is_ok_and(|uri| matches!(uri.scheme_str(), Some("http" | "https")) && uri.host().is_some())
+}
+
+impl Client {
+    fn agent(&self) -> &Agent {
+        self.0.get_or_init(|| {
+            #[expect(deprecated, reason = "ring is the one provider of this build")]
+            let provider = Arc::new(rustls::crypto::ring::default_provider());
+            let system = rustls_native_certs::load_native_certs().certs;
+            let roots = system.iter().map(|der| Certificate::from_der(der).to_owned());
+            let tls = TlsConfig::builder()
+                .root_certs(RootCerts::from(roots))
+                .unversioned_rustls_crypto_provider(provider);
+            let config =
+                Agent::config_builder().tls_config(tls.build()).timeout_global(Some(TIMEOUT));
+            // A connection that is kept is often dead by the next alert.
+            let config =
+                config.http_status_as_error(false).max_redirects(0).max_idle_connections(0);
+            config.user_agent(concat!("stillup/", env!("CARGO_PKG_VERSION"))).build().new_agent()
+        })
+    }
+
+    pub fn post(
+        &self,
+        url: &str,
+        headers: &[(&str, String)],
+        json: &str,
+    ) -> Result<Answer, Failure> {
+        let request =
+            self.agent().post(url).header("content-type", "application/json; charset=utf-8");
+        answer(
+            headers
+                .iter()
+                .fold(request, |request, (name, value)| request.header(*name, value))
+                .send(json),
+        )
+    }
+
+    pub fn get(&self, url: &str) -> Result<Answer, Failure> {
+        answer(self.agent().get(url).call())
+    }
+}
+
+fn answer(response: Result<Response<Body>, Error>) -> Result<Answer, Failure> {
+    let mut response = response.map_err(|error| {
+        Failure::passing(match error {
+            Error::Io(error) => error.to_string(),
+            Error::Rustls(error) => format!("TLS failed: {error}"),
+            Error::Timeout(_) => format!("no answer within {} s", TIMEOUT.as_secs()),
+            Error::HostNotFound => "the host was not found".to_owned(),
+            _ => "the connection failed, or the peer does not speak HTTP".to_owned(),
+        })
+    })?;
+    let retry_after = response.headers().get("retry-after").and_then(|value| {
+        let value = value.to_str().ok()?.trim();
+        let until = || {
+            Some(
+                jiff::fmt::rfc2822::parse(value).ok()?.timestamp().as_second()
+                    - jiff::Timestamp::now().as_second(),
+            )
+        };
+        value.parse().ok().or_else(until).map(Span::secs)
+    });
+    let body =
+        response.body_mut().with_config().limit(MAX_ANSWER_BYTES).lossy_utf8(true).read_to_string();
+    Ok(Answer { status: response.status().as_u16(), retry_after, body: body.unwrap_or_default() })
+}
+
+impl Answer {
+    pub fn summary(&self) -> String {
+        format!(
+            "HTTP {} {}",
+            self.status,
+            self.body.split_whitespace().collect::<Vec<_>>().join(" ")
+        )
+        .trim_end()
+        .to_owned()
+    }
+
+    /// Only 2xx succeeds. Trying again cannot mend the statuses in `lasting`.
+    pub fn expect_success(self, lasting: &[u16]) -> Result<Self, Failure> {
+        match self.status {
+            200..300 => Ok(self),
+            status if lasting.contains(&status) => Err(Failure::Lasting(self.summary())),
+            _ => Err(Failure::Passing { why: self.summary(), retry_after: self.retry_after }),
+        }
+    }
+}
+
+/// Shortens what a service said, and takes out any part of the URL that it repeated.
+pub fn scrub(text: &str, url: &str) -> String {
+    let (address, query) = url.split_once('?').unwrap_or((url, ""));
+    let (authority, path) = address
+        .split_once("://")
+        .map_or(address, |it| it.1)
+        .split_once('/')
+        .unwrap_or((address, ""));
+    let password = authority.rsplit_once('@').and_then(|(login, _)| login.rsplit(':').next());
+    let values = query.split('&').filter_map(|pair| pair.rsplit('=').next());
+    let secrets = path
+        .split('/')
+        .filter(|part| part.len() >= 8)
+        .chain(values.chain(password).filter(|it| it.len() >= 4));
+    let scrubbed = secrets
+        .fold(text.replace(char::is_control, " "), |text, secret| text.replace(secret, "***"));
+    truncate(&scrubbed, 300).to_owned()
+}

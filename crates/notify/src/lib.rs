@@ -1,0 +1,19 @@
+//! Delivers the outbox: each notifier by itself, in order, at its service's pace.
+
+mod alertmanager;
+mod config;
+mod dead_man;
+mod email;
+mod http;
+mod message;
+mod pace;
+mod robots;
+mod text;
+mod webhook;
+mod words;
+mod worker;
+
+pub use config::{Notifier, NotifierSection, PublicUrl};
+pub use dead_man::DeadMan;
+pub use message::{Failure, Message};
+pub use worker::deliver;

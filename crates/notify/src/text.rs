@@ -1,0 +1,212 @@
+//! A message as plain text, within its service's size, and with users' words made harmless.
+
+use stillup_presence::incidents::{Ending, Incident, Kind, Notice};
+use stillup_protocol::{Timestamp, truncate};
+
+use crate::Notifier;
+use crate::config::Service;
+
+/// Kept free for each run of a digest, so that it can always say how many it left out.
+const RUN_BYTES: usize = 90;
+const LISTED_BYTES: usize = 1500;
+
+pub struct Text {
+    pub title: String,
+    /// It begins with the title.
+    pub body: String,
+    /// How many of the notices it names. It counts the rest.
+    pub named: usize,
+}
+
+fn fill(template: &str, value: impl ToString) -> String {
+    template.replacen("{}", &value.to_string(), 1)
+}
+
+/// The bytes of text that a service takes, less room for its JSON and for mentions.
+fn limit(service: Service) -> usize {
+    match service {
+        Service::WeCom => 2048,
+        Service::Slack => 3000,
+        Service::Email => 100_000,
+        // Escaping a text for JSON can double it.
+        _ => 8500,
+    }
+}
+
+impl Notifier {
+    /// No markup, mention or link can come out of this.
+    fn harmless(&self, text: &str) -> String {
+        let text = text.replace(char::is_control, " ");
+        let chat = || text.replace('@', "＠").replace("://", "∶//");
+        match self.service {
+            Service::Webhook | Service::Alertmanager | Service::Email => text,
+            Service::DingTalk | Service::WeCom | Service::Feishu => {
+                chat().replace('<', "＜").replace('>', "＞")
+            }
+            Service::Slack => {
+                let escaped =
+                    chat().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+                // Mentions need Slack's markup, which is otherwise turned off.
+                let marks = [('*', "∗"), ('_', "＿"), ('~', "∼"), ('`', "ˋ")]
+                    .into_iter()
+                    .filter(|_| !self.mention.is_empty());
+                marks.fold(escaped, |text, (mark, lookalike)| text.replace(mark, lookalike))
+            }
+        }
+    }
+
+    fn local(&self, time: Timestamp) -> String {
+        let time = jiff::Timestamp::from_millisecond(time.0).unwrap_or_default();
+        time.to_zoned_datetime(self.time_zone.clone()).strftime("%Y-%m-%d %H:%M:%S %:z").to_string()
+    }
+
+    pub(crate) fn link(&self, notices: &[Notice]) -> Option<String> {
+        let root = &self.public_url.as_ref()?.0;
+        Some(match notices {
+            [
+                Notice {
+                    incident:
+                        Incident {
+                            kind: Kind::Outage | Kind::Unstable | Kind::NeverHeard, subject, ..
+                        },
+                    ..
+                },
+            ] => {
+                format!("{root}/api/v1/devices/{}", subject.device.as_deref().unwrap_or_default())
+            }
+            [notice] => format!("{root}/api/v1/incidents/{}", notice.incident.id),
+            _ => format!("{root}/api/v1/incidents"),
+        })
+    }
+
+    /// What an incident is about, and how much it counts.
+    fn about(&self, incident: &Incident) -> String {
+        let (subject, words) = (&incident.subject, self.language.words());
+        let (what, counts) = match incident.kind {
+            Kind::Deaf => return "stillup".to_owned(),
+            Kind::Region => {
+                (subject.class.region.as_deref().unwrap_or_default().to_owned(), words.devices)
+            }
+            Kind::Bus => (subject.label(), words.devices),
+            Kind::Unstable => (subject.label(), words.outages),
+            Kind::Outage | Kind::NeverHeard => (subject.label(), words.sensors),
+        };
+        self.harmless(&if incident.size > 0 {
+            format!("{what} [{}]", fill(counts, incident.size))
+        } else {
+            what
+        })
+    }
+
+    fn details(&self, Notice { incident: it, .. }: &Notice) -> Vec<String> {
+        let (language, words, subject) = (self.language, self.language.words(), &it.subject);
+        let tenant =
+            subject.tenant.as_deref().filter(|tenant| *tenant != stillup_presence::DEFAULT);
+        let place: Vec<&str> = [tenant, subject.class.region.as_deref(), subject.parent.as_deref()]
+            .into_iter()
+            .flatten()
+            .collect();
+        let mut lines = Vec::from_iter(
+            (!place.is_empty()).then(|| fill(words.place, self.harmless(&place.join(" / ")))),
+        );
+        match (it.closed, it.kind) {
+            (Some((_, Ending::Removed)), _) | (Some(_), Kind::NeverHeard) => {}
+            (Some((at, ending)), kind) => {
+                let template = if matches!(kind, Kind::Unstable | Kind::Deaf) {
+                    words.lasted
+                } else {
+                    words.down_for
+                };
+                lines.push(fill(template, language.duration(at - it.opened)));
+                lines.extend((ending == Ending::Dissolved).then(|| words.dissolved.to_owned()));
+            }
+            (None, Kind::Deaf) => {
+                lines.extend([fill(words.since, self.local(it.opened)), words.deaf.to_owned()])
+            }
+            (None, kind) => {
+                lines.extend(it.reason.map(|reason| fill(words.reason, language.reason(reason))));
+                lines.extend(subject.fault.map(|fault| fill(words.fault, language.fault(fault))));
+                lines.extend(it.last_seen.map(|at| fill(words.last_heard, self.local(at))));
+                let template =
+                    if kind == Kind::NeverHeard { words.expected_within } else { words.detection };
+                lines.push(fill(template, language.duration(it.timeout)));
+            }
+        }
+        lines
+    }
+
+    /// As many of `names` as fit in `room`, and how many those are. It counts the rest of `total`.
+    fn list(
+        &self,
+        names: impl Iterator<Item = String>,
+        total: usize,
+        room: &mut usize,
+    ) -> (String, usize) {
+        let mut listed: Vec<String> = Vec::new();
+        for name in names {
+            let left = room.checked_sub(name.len() + 2);
+            *room = left.unwrap_or(0);
+            if left.is_none() {
+                break;
+            }
+            listed.push(name);
+        }
+        let named = listed.len();
+        listed.extend((named < total).then(|| fill(self.language.words().more, total - named)));
+        (listed.join(", "), named)
+    }
+}
+
+pub fn compose(notifier: &Notifier, notices: &[Notice]) -> Text {
+    let (language, link) = (
+        notifier.language,
+        notifier.link(notices).map(|link| format!("\n{link}")).unwrap_or_default(),
+    );
+    let tag = notifier
+        .keyword
+        .as_ref()
+        .map_or("[stillup]".to_owned(), |keyword| format!("[stillup {keyword}]"));
+    let title = match notices {
+        [notice] => {
+            format!("{tag} {}{}", language.headline(notice), notifier.about(&notice.incident))
+        }
+        _ => format!("{tag} {}", fill(language.words().digest, notices.len())),
+    };
+    let limit = limit(notifier.service) - link.len();
+    // A name may be long, and the facts below it matter more.
+    let title = truncate(&title, limit / 3).to_owned();
+    let (mut lines, mut named) = (vec![title.clone()], 0);
+    if let [notice @ Notice { incident, .. }] = notices {
+        lines.extend(notifier.details(notice));
+        if incident.closed.is_none() && !incident.listed.is_empty() {
+            let mut room = limit
+                .saturating_sub(lines.join("\n").len() + RUN_BYTES)
+                .min(LISTED_BYTES.max(limit / 2));
+            let names = incident.listed.iter().map(|name| notifier.harmless(name));
+            lines.push(notifier.list(names, incident.size as usize, &mut room).0);
+        }
+        named = 1;
+    } else {
+        // Runs keep the order of events, unless there are so many that only kinds can be told.
+        let mut ordered: Vec<&Notice> = notices.iter().collect();
+        let same = |a: &&Notice, b: &&Notice| language.headline(a) == language.headline(b);
+        let in_order = ordered.chunk_by(same).count() * RUN_BYTES <= limit / 2;
+        if !in_order {
+            ordered.sort_by_key(|notice| {
+                (notice.incident.closed.is_some(), language.headline(notice))
+            });
+        }
+        let mut room =
+            limit.saturating_sub(title.len() + ordered.chunk_by(same).count() * RUN_BYTES);
+        for run in ordered.chunk_by(same) {
+            let (list, listed) = notifier.list(
+                run.iter().map(|it| notifier.about(&it.incident)),
+                run.len(),
+                &mut room,
+            );
+            lines.push(format!("{} × {}{list}", run.len(), language.headline(run[0])));
+            named += listed;
+        }
+    }
+    Text { body: truncate(&lines.join("\n"), limit).to_owned() + &link, title, named }
+}

@@ -1,0 +1,190 @@
+//! Works through one notifier's outbox.
+
+use std::sync::Arc;
+
+use stillup_presence::incidents::{Notice, NoticeKind};
+use stillup_protocol::{Span, Timestamp};
+use stillup_store::{Delivery, DeliveryState, Store, StoreError};
+use tokio::sync::watch;
+
+use crate::config::Service;
+use crate::message::now;
+use crate::pace::{Pace, backoff};
+use crate::{Failure, Message, Notifier, alertmanager};
+
+const NOTICES_PER_MESSAGE: usize = 20_000;
+/// A notice that could not be delivered for this long is no longer news.
+const GIVE_UP: Span = Span::hours(72);
+/// Enough to know the last minute, at any service's rate.
+const RECENT_DELIVERIES: usize = 120;
+const IDLE: Span = Span::secs(30);
+/// In case the clock was set back since a retry was planned.
+const LONGEST_WAIT: Span = Span::hours(1);
+
+struct Worker {
+    notifier: Arc<Notifier>,
+    store: Arc<dyn Store>,
+    store_id: String,
+    pace: Pace,
+    /// The pending delivery is paced as a digest.
+    is_digest: bool,
+    repeated: Timestamp,
+}
+
+/// Runs until it is dropped, which is safe at any moment: a message may then be sent again, under
+/// the same id.
+pub async fn deliver(
+    notifier: Notifier,
+    store: Arc<dyn Store>,
+    mut outbox_grew: watch::Receiver<()>,
+) {
+    let (name, pace) = (notifier.audience.name.clone(), Pace::new(notifier.service));
+    let mut worker = Worker {
+        notifier: notifier.into(),
+        store,
+        store_id: String::new(),
+        pace,
+        is_digest: false,
+        repeated: Timestamp(0),
+    };
+    loop {
+        match worker.step().await {
+            Ok(Next::Wait(wait)) => tokio::time::sleep(wait.duration()).await,
+            Ok(Next::Idle) => {
+                if let Ok(Err(_)) =
+                    tokio::time::timeout(IDLE.duration(), outbox_grew.changed()).await
+                {
+                    return;
+                }
+            }
+            Ok(Next::Stop) => return,
+            Err(error) => {
+                tracing::warn!("notifier {name} cannot use its outbox: {error}");
+                tokio::time::sleep(Span::secs(5).duration()).await;
+            }
+        }
+    }
+}
+
+enum Next {
+    Wait(Span),
+    Idle,
+    Stop,
+}
+
+impl Worker {
+    async fn step(&mut self) -> Result<Next, StoreError> {
+        let name = &*self.notifier.audience.name.clone();
+        if self.store_id.is_empty() {
+            // The service remembers what it was sent before our restart.
+            for it in self
+                .store
+                .deliveries(Some(name), None, i64::MAX, RECENT_DELIVERIES)
+                .await?
+                .iter()
+                .rev()
+            {
+                it.last_attempt.inspect(|at| self.pace.attempted(*at, it.notices > 1));
+            }
+            self.store_id = self.store.resume().await?.store_id;
+        }
+        let latest = self.store.deliveries(Some(name), None, i64::MAX, 1).await?.pop();
+        if let Some(delivery) = latest.filter(|it| it.state == DeliveryState::Pending) {
+            let planned =
+                delivery.next_attempt.map(|at| at - now()).filter(|wait| *wait <= LONGEST_WAIT);
+            return match self.pace.wait(now()).max(planned.unwrap_or_default()) {
+                Span::ZERO => self.attempt(delivery).await,
+                wait => Ok(Next::Wait(wait)),
+            };
+        }
+        let wait = self.pace.wait_for_new(now());
+        if wait > Span::ZERO {
+            return Ok(Next::Wait(wait));
+        }
+        let (ids, waiting): (Vec<i64>, Vec<Notice>) =
+            self.store.notices(name, None, NOTICES_PER_MESSAGE).await?.into_iter().unzip();
+        if waiting.is_empty() {
+            return self.repeat_alerts().await.map(|()| Next::Idle);
+        }
+        let count;
+        (count, self.is_digest) =
+            self.pace.take(now(), waiting.len(), || self.notifier.capacity(&waiting));
+        self.store.seal(name, ids[count - 1], now()).await?;
+        Ok(Next::Wait(Span::ZERO))
+    }
+
+    async fn send(&self, message: Message) -> Result<String, Failure> {
+        let notifier = self.notifier.clone();
+        let sent = tokio::task::spawn_blocking(move || notifier.send(&message)).await;
+        sent.unwrap_or_else(|error| Err(Failure::Lasting(error.to_string())))
+    }
+
+    async fn attempt(&mut self, mut delivery: Delivery) -> Result<Next, StoreError> {
+        let name = &self.notifier.audience.name;
+        let notices = self.store.notices(name, Some(delivery.id), usize::MAX >> 1).await?;
+        let newest = notices.last().map_or(delivery.created, |(_, notice)| notice.at);
+        // Saved first, so that an attempt which a crash cuts short still counts against the rate.
+        (delivery.attempts, delivery.last_attempt) = (delivery.attempts + 1, Some(now()));
+        self.store.save_delivery(delivery.clone()).await?;
+        let (id, notices) = (
+            format!("msg_{}_{}", self.store_id, delivery.id),
+            notices.into_iter().map(|it| it.1).collect(),
+        );
+        let outcome = self.send(Message { id, created: delivery.created, notices }).await;
+        self.pace.attempted(now(), self.is_digest);
+
+        (delivery.state, delivery.next_attempt) = match &outcome {
+            Ok(_) => (DeliveryState::Sent, None),
+            Err(Failure::Passing { retry_after, .. }) if now() - newest < GIVE_UP => {
+                (DeliveryState::Pending, Some(now() + backoff(delivery.attempts, *retry_after)))
+            }
+            Err(_) => (DeliveryState::Failed, None),
+        };
+        if let Err(failure) = &outcome
+            && (delivery.attempts == 1 || delivery.state == DeliveryState::Failed)
+        {
+            tracing::warn!(
+                "notifier {name}: message {} is {}: {failure}",
+                delivery.id,
+                delivery.state
+            );
+        }
+        delivery.error = outcome.as_ref().err().map(Failure::to_string);
+        self.store.save_delivery(delivery).await?;
+        Ok(if matches!(outcome, Err(Failure::Gone(_))) {
+            Next::Stop
+        } else {
+            Next::Wait(Span::ZERO)
+        })
+    }
+
+    /// Tells Alertmanager again of what is still firing.
+    async fn repeat_alerts(&mut self) -> Result<(), StoreError> {
+        let (audience, at) = (&self.notifier.audience.name, now());
+        if self.notifier.service != Service::Alertmanager
+            || (Span::ZERO..alertmanager::REPEAT).contains(&(at - self.repeated))
+        {
+            return Ok(());
+        }
+        self.repeated = at;
+        let firing = self
+            .store
+            .unsettled_incidents()
+            .await?
+            .1
+            .into_iter()
+            .filter(|it| it.told.contains_key(audience));
+        let notices = firing.map(|incident| Notice {
+            audience: audience.clone(),
+            kind: NoticeKind::Opened,
+            at,
+            incident,
+        });
+        if let Err(failure) =
+            self.send(Message { id: String::new(), created: at, notices: notices.collect() }).await
+        {
+            tracing::warn!("notifier {audience} cannot repeat its alerts: {failure}");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,141 @@
+//! Incidents, maintenance windows, and the outbox of what is to be told.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+use stillup_presence::incidents::{Incident, Kind, Notice, Window};
+use stillup_presence::{Facts, Scope};
+use stillup_protocol::{Timestamp, words};
+
+use crate::Result;
+
+/// The name under which incidents follow the feed.
+pub const INCIDENTS_FOLLOWER: &str = "incidents";
+
+/// What the feed up to `cursor` has led to. It is committed as a whole, so that each notice is
+/// queued exactly once.
+#[derive(Debug, Default)]
+pub struct IncidentBatch {
+    pub cursor: i64,
+    pub incidents: Vec<Incident>,
+    pub notices: Vec<Notice>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct IncidentFilter {
+    pub id: Option<i64>,
+    pub open: Option<bool>,
+    pub kind: Option<Kind>,
+    pub tenant: Option<String>,
+    pub device: Option<String>,
+    /// Members of a group are listed only when it, they or their device is asked for.
+    pub group: Option<i64>,
+    pub before: Option<i64>,
+    pub limit: usize,
+}
+
+/// One message to one notifier. Its notices are fixed before the first attempt, so that a repeat
+/// is the same message.
+#[derive(Debug, Clone, PartialEq, serde::Serialize)]
+pub struct Delivery {
+    pub id: i64,
+    pub notifier: String,
+    pub notices: u32,
+    pub created: Timestamp,
+    pub state: DeliveryState,
+    pub attempts: u32,
+    pub last_attempt: Option<Timestamp>,
+    pub next_attempt: Option<Timestamp>,
+    pub error: Option<String>,
+}
+
+words! {
+    pub enum DeliveryState {
+        Pending = "pending",
+        Sent = "sent",
+        Failed = "failed",
+    }
+}
+
+#[async_trait]
+pub trait AlertStore {
+    async fn commit_incidents(&self, batch: Arc<IncidentBatch>) -> Result<()>;
+
+    /// The highest id so far, and the incidents that are not settled.
+    async fn unsettled_incidents(&self) -> Result<(i64, Vec<Incident>)>;
+
+    /// Newest first.
+    async fn incidents(&self, scope: &Scope, filter: IncidentFilter) -> Result<Vec<Incident>>;
+
+    /// INACTIVE devices of a profile, registered by `cutoff`, that have no open incident.
+    async fn never_heard(
+        &self,
+        profile: String,
+        cutoff: Timestamp,
+        limit: usize,
+    ) -> Result<Vec<Facts>>;
+
+    /// Returns its id.
+    async fn add_window(&self, window: Window) -> Result<i64>;
+
+    /// Ends a window at `now`, unless it ends sooner. False if there is none.
+    async fn end_window(&self, scope: &Scope, id: i64, now: Timestamp) -> Result<bool>;
+
+    /// Those that end after `ending_after`, oldest first.
+    async fn windows(&self, scope: &Scope, ending_after: Timestamp) -> Result<Vec<Window>>;
+
+    /// A notifier's notices with their ids, in order: those of `delivery`, or those in none yet.
+    async fn notices(
+        &self,
+        notifier: &str,
+        delivery: Option<i64>,
+        limit: usize,
+    ) -> Result<Vec<(i64, Notice)>>;
+
+    /// Makes a pending delivery of a notifier's waiting notices, up to the id `through`.
+    async fn seal(&self, notifier: &str, through: i64, now: Timestamp) -> Result<()>;
+
+    async fn save_delivery(&self, delivery: Delivery) -> Result<()>;
+
+    /// Newest first.
+    async fn deliveries(
+        &self,
+        notifier: Option<&str>,
+        state: Option<DeliveryState>,
+        before: i64,
+        limit: usize,
+    ) -> Result<Vec<Delivery>>;
+
+    /// How many of a notifier's notices are in each state. Those in no delivery yet are pending.
+    async fn notice_counts(&self, notifier: &str) -> Result<[u64; DeliveryState::ALL.len()]>;
+}
+
+/// An incident as users see it, in the API and in webhooks.
+pub fn incident_json(incident: &Incident) -> Value {
+    let (subject, (closed, ending)) = (&incident.subject, incident.closed.unzip());
+    json!({
+        "id": incident.id,
+        "kind": incident.kind,
+        "state": if closed.is_some() { "closed" } else { "open" },
+        "device_id": subject.device,
+        "name": subject.name,
+        "tenant": subject.tenant,
+        "region": subject.class.region,
+        "type": subject.class.kind,
+        "parent": subject.parent,
+        "reason": incident.reason,
+        "fault": subject.fault,
+        "last_seen": incident.last_seen,
+        "timeout_s": incident.timeout.json_secs(),
+        "opened": incident.opened,
+        "closed": closed,
+        "ending": ending,
+        "duration_s": closed.map(|closed| (closed - incident.opened).json_secs()),
+        "acknowledged": incident.acknowledged,
+        "notified": incident.notified,
+        "group": incident.group,
+        "count": incident.size,
+        "devices": incident.listed,
+    })
+}

@@ -1,0 +1,148 @@
+use async_trait::async_trait;
+use rusqlite::{Connection, params};
+use stillup_presence::{Facts, Scope, State};
+use stillup_protocol::{Span, Timestamp};
+
+use super::read::{self, all, number};
+use super::rows::{self, Columns};
+use super::write::execute;
+use super::{SqliteStore, run};
+use crate::{Cutoffs, DeviceFilter, HistoryStore, Observation, Period, Result, Step, Timeline};
+
+const HISTORY_BEGINS: &str = "history begins";
+const MAX_OBSERVATIONS: i64 = 100_000;
+/// Beyond an outage's ends, for the error in a record's time.
+const MARGIN: Span = Span::secs(1);
+
+fn observations(
+    db: &Connection,
+    device: &Facts,
+    Period { from, to }: Period,
+) -> rusqlite::Result<Vec<Observation>> {
+    let select = "SELECT key, tenant, at, uncertain, event, fault, fault_detail FROM observations";
+    let rest = format!("at BETWEEN ? AND ? ORDER BY at, id LIMIT {MAX_OBSERVATIONS}");
+    let mut seen = all(
+        db,
+        &format!("{select} WHERE key = ? AND {rest}"),
+        [device.key.0, from.0, to.0],
+        rows::observation,
+    )?;
+    if let Some(gateway) = device.registration.parent.as_deref().filter(|_| !seen.is_empty()) {
+        let sql = format!(
+            "{select} WHERE key = (SELECT key FROM devices WHERE id = ?) AND event IN ('started', 'stopped') AND {rest}"
+        );
+        seen.splice(..0, all(db, &sql, params![gateway, from.0, to.0], rows::observation)?);
+        seen.sort_by_key(|it| it.at);
+    }
+    Ok(seen)
+}
+
+fn step(mut row: Columns<'_>) -> rusqlite::Result<Step> {
+    Ok(Step {
+        at: Timestamp(row.get()?),
+        state: row.word()?,
+        reason: row.optional_word()?,
+        last_seen: row.optional(Timestamp)?,
+        timeout: Span(row.get()?),
+    })
+}
+
+fn timeline(db: &Connection, device: Facts, period: Period) -> rusqlite::Result<Timeline> {
+    let (key, from, status) = (device.key.0, period.from.0, &device.status);
+    let sql = "SELECT at, to_state, reason, last_seen, timeout FROM transitions
+               WHERE key = ?1 AND at <= ?3
+                   AND at >= coalesce((SELECT max(at) FROM transitions WHERE key = ?1 AND at <= ?2), ?2)
+               ORDER BY at, version";
+    let mut steps = all(db, sql, [key, from, period.to.0], step)?;
+    if steps.first().is_none_or(|first| first.at > period.from) {
+        // What came before is pruned, or there was nothing: the next transition knows the state.
+        let sql = "SELECT ?2, from_state, NULL, NULL, timeout FROM transitions WHERE key = ?1 AND at > ?2 ORDER BY at, version LIMIT 1";
+        let unchanged = Step {
+            at: period.from,
+            state: status.state,
+            reason: status.reason,
+            last_seen: None,
+            timeout: status.timeout,
+        };
+        steps.insert(0, all(db, sql, [key, from], step)?.pop().unwrap_or(unchanged));
+    }
+    let observations =
+        match steps.iter().find(|it| it.state == State::Offline && it.last_seen.is_some()) {
+            Some(first) => {
+                let from = first.last_seen.unwrap_or(first.at) - MARGIN;
+                observations(db, &device, Period { from, to: period.to + status.timeout + MARGIN })?
+            }
+            None => Vec::new(),
+        };
+    Ok(Timeline { device, steps, observations })
+}
+
+fn prune(db: &mut Connection, cutoffs: Cutoffs, step: usize) -> rusqlite::Result<bool> {
+    let db = db.transaction()?;
+    // Rows are in order of arrival, so the old ones are looked for at the front and need no index.
+    let delete = |table: &str, is_old: &str, cutoff: Timestamp| {
+        let sql = format!(
+            "DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} ORDER BY rowid LIMIT ?2) AND {is_old}"
+        );
+        db.prepare_cached(&sql)?.execute([cutoff.0, step as i64])
+    };
+    // Only ever from the front, so that the feed keeps no gaps.
+    let is_read_and_old = "id <= (SELECT min(id) FROM cursors) AND id < coalesce(
+        (SELECT min(id) FROM (SELECT id, at FROM transitions ORDER BY id LIMIT ?2) WHERE at >= ?1), 1 << 62)";
+    let transitions = delete("transitions", is_read_and_old, cutoffs.history)?;
+    if transitions > 0 {
+        execute(
+            &db,
+            "REPLACE INTO marks VALUES (?, ?)",
+            params![HISTORY_BEGINS, cutoffs.history.0],
+        )?;
+    }
+    let deleted = [
+        transitions,
+        delete("readings", "at < ?1", cutoffs.readings)?,
+        delete("observations", "at < ?1", cutoffs.history)?,
+        delete("spells", "ended < ?1", cutoffs.history)?,
+        delete("windows", "until < ?1", cutoffs.history)?,
+        delete("deliveries", "state <> 'pending' AND created < ?1", cutoffs.history)?,
+        db.prepare_cached("DELETE FROM incidents WHERE id IN (SELECT id FROM incidents WHERE settled AND closed < ? LIMIT ?)")?
+            .execute([cutoffs.history.0, step as i64])?,
+    ];
+    db.commit()?;
+    Ok(deleted.iter().any(|rows| *rows > step / 2))
+}
+
+#[async_trait]
+impl HistoryStore for SqliteStore {
+    async fn observations(&self, device: &Facts, period: Period) -> Result<Vec<Observation>> {
+        let device = device.clone();
+        self.read(move |db| observations(db, &device, period)).await
+    }
+
+    async fn timelines(
+        &self,
+        scope: &Scope,
+        filter: DeviceFilter,
+        period: Period,
+    ) -> Result<Vec<Timeline>> {
+        let scope = scope.clone();
+        self.read(move |db| {
+            let db = db.transaction()?;
+            read::devices(&db, &scope, &filter)?
+                .into_iter()
+                .map(|device| timeline(&db, device, period))
+                .collect()
+        })
+        .await
+    }
+
+    async fn history_begins(&self) -> Result<Timestamp> {
+        self.read(|db| {
+            number(db, "SELECT value FROM marks WHERE name = ?", [HISTORY_BEGINS]).map(Timestamp)
+        })
+        .await
+    }
+
+    async fn prune(&self, cutoffs: Cutoffs, step: usize) -> Result<bool> {
+        run(&self.writer, move |db| prune(db, cutoffs, step)).await
+    }
+}
