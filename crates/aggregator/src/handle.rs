@@ -113,7 +113,11 @@ impl Handle {
         id: DeviceId,
         edit: Edit,
     ) -> Result<bool, CommandError> {
-        self.command(move |shard, now| shard.presence.register(now, &scope, &id, &edit)).await
+        let is_new = self
+            .command(move |shard, now| shard.presence.register(now, &scope, &id, &edit))
+            .await?;
+        self.shared.health.signs().registry_changed |= !is_new;
+        Ok(is_new)
     }
 
     pub async fn remove(&self, scope: Scope, id: DeviceId) -> Result<(), CommandError> {

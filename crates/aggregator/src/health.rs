@@ -16,8 +16,8 @@ pub(crate) struct Signs {
     pub listening_until: Option<Moment>,
     /// A changed config found its queue full, so all must be published afresh.
     pub configs_missed: bool,
-    /// Open incidents must be checked for devices that are gone.
-    pub devices_removed: bool,
+    /// Open incidents must be checked for devices that are changed or gone.
+    pub registry_changed: bool,
     pub in_grace: bool,
     /// From sending the latest probe to the shard's taking it in.
     pub lag: Span,

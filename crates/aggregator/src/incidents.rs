@@ -1,12 +1,12 @@
 //! Drives incidents from the feed, and commits them together with the notices that they lead to.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::mem::take;
 use std::sync::Arc;
 
 use stillup_presence::incidents::{Audience, Incidents, Subject};
 use stillup_presence::{DeviceKey, Facts, Scope, State};
-use stillup_protocol::{Span, Stamp, Timestamp};
+use stillup_protocol::{DeviceId, Span, Stamp, Timestamp};
 use stillup_store::{FeedEntry, INCIDENTS_FOLLOWER, IncidentBatch, StoreError};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -70,7 +70,7 @@ impl Driver {
         incidents.set_windows(shared.store.windows(&Scope::All, now.wall).await?);
         last_listened.inspect(|until| incidents.watch(now.wall, now.wall - *until, true));
         let cursor = shared.store.cursor(INCIDENTS_FOLLOWER).await?;
-        shared.health.signs().devices_removed = true;
+        shared.health.signs().registry_changed = true;
         let feed = Feed::new(shared.clone(), Scope::All, cursor);
         Ok(Self {
             shared,
@@ -121,7 +121,7 @@ impl Driver {
         for FeedEntry { id, transition } in entries {
             let subject = known.get(&transition.key).map(Subject::from);
             if subject.is_none() && transition.to == State::Offline {
-                self.shared.health.signs().devices_removed = true;
+                self.shared.health.signs().registry_changed = true;
             }
             self.incidents
                 .apply(&transition, subject.unwrap_or_else(|| Subject::from(&transition)));
@@ -153,14 +153,12 @@ impl Driver {
             }
             self.apply(entries).await?;
         }
-        if take(&mut self.shared.health.signs().devices_removed) {
-            let (ids, keys): (Vec<_>, BTreeSet<_>) =
-                self.incidents.devices().into_iter().map(|(id, key)| (id.to_string(), key)).unzip();
-            let known = self.look_up(ids).await?;
-            self.incidents.remove_devices(
-                self.watched.wall,
-                &keys.into_iter().filter(|key| !known.contains_key(key)).collect(),
-            );
+        if take(&mut self.shared.health.signs().registry_changed) {
+            let known = self
+                .look_up(self.incidents.devices().iter().map(DeviceId::to_string).collect())
+                .await?;
+            self.incidents.refresh(self.watched.wall, |key| known.get(&key).map(Subject::from));
+            self.serve(Request::ReloadWindows).await?;
         }
         let notices = self.incidents.advance(self.shared.clock.now().wall);
         let batch = IncidentBatch {

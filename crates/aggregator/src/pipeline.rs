@@ -139,7 +139,7 @@ impl Writer {
         if !changes.transitions.is_empty() {
             self.shared.feed_grew.send_replace(());
         }
-        self.shared.health.signs().devices_removed |= !changes.removed.is_empty();
+        self.shared.health.signs().registry_changed |= !changes.removed.is_empty();
         for spell in &changes.spells {
             tracing::info!("listening again, after {} unobserved", spell.to - spell.from);
         }

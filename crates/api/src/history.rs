@@ -62,28 +62,25 @@ async fn explain(
     else {
         return Ok(None);
     };
-    let mut outage = Period { from, to };
+    let outage = Period { from, to };
     let around = |outage: Period| Period {
         from: outage.from - DATING_ERROR,
         to: to + transition.timeout + DATING_ERROR,
     };
-    if let Some(gateway) = gateway {
-        let failure = repair::of_sensor(
-            &store.observations(device, around(outage)).await?,
-            outage,
-            transition.timeout,
-        );
-        if failure.is_some() || reason != Reason::Gateway {
-            return Ok(failure);
-        }
+    let Some(gateway) = gateway else {
+        return Ok(repair::of_gateway(&store.observations(device, around(outage)).await?, outage));
+    };
+    let mut its = None;
+    if reason == Reason::Gateway {
         // The gateway's own verdict is the one just before.
         let verdict = store.history(gateway.key, *id, 1).await?.pop();
-        outage.from = verdict.and_then(|it| it.transition.last_seen).unwrap_or(from);
+        let outage =
+            Period { from: verdict.and_then(|it| it.transition.last_seen).unwrap_or(from), to };
+        its = repair::of_gateway(&store.observations(gateway, around(outage)).await?, outage);
     }
-    Ok(repair::of_gateway(
-        &store.observations(gateway.unwrap_or(device), around(outage)).await?,
-        outage,
-    ))
+    // Read last, so that a backlog which lands meanwhile cannot show the link and miss the sensor.
+    let own = store.observations(device, around(outage)).await?;
+    Ok(repair::of_sensor(&own, outage, transition.timeout).or(its))
 }
 
 pub async fn unobserved(State(app): State<App>, query: Query) -> Result<Json<Page<Value>>> {

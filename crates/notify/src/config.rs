@@ -4,6 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::tz::{Offset, TimeZone};
 use serde::Deserialize;
+use sha2::{Digest, Sha256};
 use stillup_presence::incidents::Audience;
 use stillup_protocol::{DeviceId, Span, words};
 use stillup_shell::Secret;
@@ -112,7 +113,6 @@ impl TryFrom<String> for PublicUrl {
 }
 
 impl NotifierSection {
-    /// An unnamed notifier is named for its kind, and numbered from the second on.
     pub fn build(
         &self,
         earlier: &[Notifier],
@@ -120,11 +120,8 @@ impl NotifierSection {
     ) -> Result<Notifier, Invalid> {
         self.check_keys()?;
         let (service, url, mention) = (self.kind, self.url.expose(), self.mention.to_vec());
-        let name = match (&self.name, earlier.iter().filter(|it| it.service == service).count()) {
-            (Some(name), _) => name.to_string(),
-            (None, 0) => service.to_string(),
-            (None, before) => format!("{service}-{}", before + 1),
-        };
+        let name =
+            self.name.as_ref().map_or_else(|| self.default_name(earlier), DeviceId::to_string);
         if earlier.iter().any(|it| *it.audience.name == name) {
             return Err(("name", format!("another notifier is named {name}")));
         } else if service != Service::Email && !http::is_url(url) {
@@ -167,6 +164,21 @@ impl NotifierSection {
                 .transpose()?,
             client: Client::default(),
         })
+    }
+
+    /// The outbox goes by name, so one that is routed is named for its routing too: what waits for
+    /// one tenant must never pass to another's notifier when sections move.
+    fn default_name(&self, earlier: &[Notifier]) -> String {
+        let routing =
+            [&self.tenant, &self.region, &self.device_type, &self.profile].map(List::to_vec);
+        let [a, b, c, ..]: [u8; 32] = Sha256::digest(stillup_protocol::to_json(&routing)).into();
+        let stem = match routing.iter().all(Vec::is_empty) {
+            true => self.kind.to_string(),
+            false => format!("{}-{a:02x}{b:02x}{c:02x}", self.kind),
+        };
+        let numbered = (2..).map(|number| format!("{stem}-{number}"));
+        let mut names = std::iter::once(stem.clone()).chain(numbered);
+        names.find(|name| earlier.iter().all(|it| *it.audience.name != **name)).unwrap_or_default()
     }
 
     fn check_keys(&self) -> Result<(), Invalid> {

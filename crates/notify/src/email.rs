@@ -1,5 +1,7 @@
+use lettre::address::Envelope;
 use lettre::message::Mailbox;
 use lettre::message::header::ContentType;
+use lettre::transport::smtp::Error;
 use lettre::{SmtpTransport, Transport};
 
 use crate::config::Invalid;
@@ -55,7 +57,20 @@ impl Mailer {
             .header(ContentType::TEXT_PLAIN)
             .body(text.body)
             .map_err(|error| Failure::Lasting(error.to_string()))?;
-        match self.transport.send(&mail) {
+        let mut sent = self.transport.send(&mail);
+        if sent.as_ref().is_err_and(|error| error.is_permanent()) && self.to.len() > 1 {
+            // One mailbox that is gone refuses the mail for all, so each gets it by itself.
+            let envelopes = self.to.iter().flat_map(|to| {
+                Envelope::new(Some(self.from.email.clone()), vec![to.email.clone()])
+            });
+            let results =
+                envelopes.map(|envelope| self.transport.send_raw(&envelope, &mail.formatted()));
+            let urgency = |result: &Result<_, Error>| {
+                result.as_ref().map_or_else(|error| if error.is_permanent() { 0 } else { 2 }, |_| 1)
+            };
+            sent = results.max_by_key(urgency).unwrap_or(sent);
+        }
+        match sent {
             Ok(answer) => {
                 Ok(format!("SMTP {} {}", answer.code(), answer.first_line().unwrap_or_default()))
             }

@@ -26,6 +26,9 @@ pub struct Message {
 pub enum Failure {
     #[error("{why}")]
     Passing { why: String, retry_after: Option<Span> },
+    /// The fault may be in this one message, which must not hold up the others for long.
+    #[error("{0}")]
+    Doubtful(String),
     /// The service will never take this message.
     #[error("{0}")]
     Lasting(String),
@@ -84,7 +87,10 @@ impl Notifier {
         };
         let (Ok(said)
         | Err(
-            Failure::Passing { why: said, .. } | Failure::Lasting(said) | Failure::Gone(said),
+            Failure::Passing { why: said, .. }
+            | Failure::Doubtful(said)
+            | Failure::Lasting(said)
+            | Failure::Gone(said),
         )) = &mut outcome;
         *said = http::scrub(said, self.url.expose());
         outcome

@@ -1,5 +1,7 @@
 //! A message as plain text, within its service's size, and with users' words made harmless.
 
+use std::collections::BTreeSet;
+
 use stillup_presence::incidents::{Ending, Incident, Kind, Notice};
 use stillup_protocol::{Timestamp, truncate};
 
@@ -36,7 +38,11 @@ fn limit(service: Service) -> usize {
 impl Notifier {
     /// No markup, mention or link can come out of this.
     fn harmless(&self, text: &str) -> String {
-        let text = text.replace(char::is_control, " ");
+        // Line separators, and the marks that turn text around.
+        let reshapes = |c: char| {
+            c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        };
+        let text = text.replace(reshapes, " ");
         let chat = || text.replace('@', "＠").replace("://", "∶//");
         match self.service {
             Service::Webhook | Service::Alertmanager | Service::Email => text,
@@ -112,7 +118,7 @@ impl Notifier {
         match (it.closed, it.kind) {
             (Some((_, Ending::Removed)), _) | (Some(_), Kind::NeverHeard) => {}
             (Some((at, ending)), kind) => {
-                let template = if matches!(kind, Kind::Unstable | Kind::Deaf) {
+                let template = if it.flapping || matches!(kind, Kind::Unstable | Kind::Deaf) {
                     words.lasted
                 } else {
                     words.down_for
@@ -133,6 +139,18 @@ impl Notifier {
             }
         }
         lines
+    }
+
+    /// A line for each notice with its details, if all of them fit in `room`.
+    fn in_full(&self, notices: &[Notice], mut room: usize) -> Option<Vec<String>> {
+        let line = |notice: &Notice| {
+            let headline =
+                format!("{}{}", self.language.headline(notice), self.about(&notice.incident));
+            let line = [vec![headline], self.details(notice)].concat().join("; ");
+            room = room.checked_sub(line.len() + 1)?;
+            Some(line)
+        };
+        notices.iter().map(line).collect()
     }
 
     /// As many of `names` as fit in `room`, and how many those are. It counts the rest of `total`.
@@ -186,12 +204,27 @@ pub fn compose(notifier: &Notifier, notices: &[Notice]) -> Text {
             lines.push(notifier.list(names, incident.size as usize, &mut room).0);
         }
         named = 1;
+    } else if let Some(in_full) = notifier.in_full(notices, limit - title.len()) {
+        lines.extend(in_full);
+        named = notices.len();
     } else {
         // Runs keep the order of events, unless there are so many that only kinds can be told.
         let mut ordered: Vec<&Notice> = notices.iter().collect();
         let same = |a: &&Notice, b: &&Notice| language.headline(a) == language.headline(b);
         let in_order = ordered.chunk_by(same).count() * RUN_BYTES <= limit / 2;
         if !in_order {
+            // Out of order, only the last word on each subject may stand.
+            let mut seen = BTreeSet::new();
+            ordered.reverse();
+            ordered.retain(|Notice { incident: it, .. }| {
+                seen.insert((
+                    it.kind,
+                    &it.subject.device,
+                    &it.subject.tenant,
+                    &it.subject.class.region,
+                ))
+            });
+            named = notices.len() - ordered.len();
             ordered.sort_by_key(|notice| {
                 (notice.incident.closed.is_some(), language.headline(notice))
             });
@@ -209,4 +242,46 @@ pub fn compose(notifier: &Notifier, notices: &[Notice]) -> Text {
         }
     }
     Text { body: truncate(&lines.join("\n"), limit).to_owned() + &link, title, named }
+}
+
+#[cfg(test)]
+mod tests {
+    use stillup_shell::Source;
+
+    use super::*;
+    use crate::{Message, NotifierSection};
+
+    /// The digest for notices about devices `d0`, `d1` and so on, each OFFLINE or back.
+    fn digest(events: impl Iterator<Item = (usize, bool)>) -> Text {
+        let section: NotifierSection =
+            Source::new("", "kind = 'wecom'\nurl = 'http://a.example'").parse().unwrap();
+        let notifier = section.build(&[], None).unwrap();
+        let notice = |(device, is_back): (usize, bool)| {
+            let mut notice = Message::sample(&notifier).notices.remove(0);
+            let incident = &mut notice.incident;
+            (incident.subject.device, incident.subject.name) =
+                (format!("d{device}").parse().ok(), None);
+            incident.closed = is_back.then_some((incident.opened, Ending::Recovered));
+            notice
+        };
+        compose(&notifier, &events.map(notice).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn a_digest_gives_details_then_names_then_a_count_as_room_allows() {
+        let [few, some, flood] =
+            [3, 100, 5000].map(|devices| digest((0..devices).map(|n| (n, false))));
+        assert_eq!(few.body.matches("; Last heard: ").count(), 3);
+        assert!(some.body.ends_with("d98, d99") && some.named == 100);
+        assert!(
+            flood.body.ends_with(&format!("and {} more", 5000 - flood.named))
+                && flood.body.len() <= 2048
+        );
+    }
+
+    #[test]
+    fn a_crowded_digest_ends_on_each_devices_latest_state() {
+        let text = digest((0..41).map(|n| (0, n % 2 == 1)).chain([(1, true)]));
+        assert_eq!(text.body, "[stillup] 42 notices\n1 × OFFLINE: d0\n1 × Back online: d1");
+    }
 }

@@ -13,6 +13,9 @@ use crate::{Failure, Message, Notifier, text};
 const LIST_BYTES: usize = 16_000;
 const DEVICES_BYTES: usize = 4000;
 
+const BRIEF: [&str; 8] =
+    ["id", "kind", "device_id", "tenant", "region", "reason", "duration_s", "count"];
+
 fn event_type(notice: &Notice) -> String {
     format!("incident.{}", notice.kind)
 }
@@ -28,8 +31,12 @@ fn within(limit: usize, values: impl Iterator<Item = Value>) -> Vec<Value> {
 /// As many of a digest's notices as fit, in brief.
 pub fn listed(notices: &[Notice]) -> Vec<Value> {
     let brief = |notice @ Notice { incident, .. }: &Notice| {
-        let (id, kind, device) = (incident.id, incident.kind, &incident.subject.device);
-        json!({ "type": event_type(notice), "id": id, "kind": kind, "device_id": device, "count": incident.size })
+        let mut brief = incident_json(incident);
+        if let Some(fields) = brief.as_object_mut() {
+            fields.retain(|key, value| BRIEF.contains(&key.as_str()) && !value.is_null());
+        }
+        brief["type"] = event_type(notice).into();
+        brief
     };
     within(LIST_BYTES, notices.iter().map(brief))
 }
@@ -68,6 +75,9 @@ pub fn send(notifier: &Notifier, message: &Message) -> Result<String, Failure> {
     }));
     match notifier.client.post(notifier.url.expose(), &headers, &body)? {
         answer if answer.status == 410 => Err(Failure::Gone(answer.summary())),
+        answer if [400, 413, 422].contains(&answer.status) => {
+            Err(Failure::Doubtful(answer.summary()))
+        }
         answer => Ok(answer.expect_success(&[])?.summary()),
     }
 }

@@ -89,6 +89,8 @@ impl Language {
         let ending = notice.incident.closed.map(|(_, ending)| ending);
         let (english, chinese) = match (notice.incident.kind, notice.kind, ending) {
             (.., Some(Ending::Removed)) => ("Removed: ", "已删除："),
+            (.., Some(_)) if notice.incident.flapping => ("Settled: ", "已稳定："),
+            _ if notice.incident.flapping => ("Unstable: ", "连接不稳定："),
             (Kind::Outage, _, Some(_)) => ("Back online: ", "已恢复："),
             (Kind::Outage, NoticeKind::Reminder, _) => ("Still OFFLINE: ", "仍然离线："),
             (Kind::Outage, ..) => ("OFFLINE: ", "离线："),

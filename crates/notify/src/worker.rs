@@ -15,6 +15,7 @@ use crate::{Failure, Message, Notifier, alertmanager};
 const NOTICES_PER_MESSAGE: usize = 20_000;
 /// A notice that could not be delivered for this long is no longer news.
 const GIVE_UP: Span = Span::hours(72);
+const DOUBTFUL_ATTEMPTS: u32 = 7;
 /// Enough to know the last minute, at any service's rate.
 const RECENT_DELIVERIES: usize = 120;
 const IDLE: Span = Span::secs(30);
@@ -137,6 +138,9 @@ impl Worker {
             Ok(_) => (DeliveryState::Sent, None),
             Err(Failure::Passing { retry_after, .. }) if now() - newest < GIVE_UP => {
                 (DeliveryState::Pending, Some(now() + backoff(delivery.attempts, *retry_after)))
+            }
+            Err(Failure::Doubtful(_)) if delivery.attempts < DOUBTFUL_ATTEMPTS => {
+                (DeliveryState::Pending, Some(now() + backoff(delivery.attempts, None)))
             }
             Err(_) => (DeliveryState::Failed, None),
         };

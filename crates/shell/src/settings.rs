@@ -136,7 +136,7 @@ pub fn suggest<'k>(word: &str, known: impl IntoIterator<Item = &'k str>) -> Stri
     let known: Vec<&str> = known.into_iter().collect();
     let likeness = |candidate: &str| strsim::jaro_winkler(&word.to_lowercase(), candidate);
     match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(nearest) if likeness(nearest) > 0.75 => format!("did you mean `{nearest}`?"),
+        Some(nearest) if likeness(nearest) > 0.7 => format!("did you mean `{nearest}`?"),
         Some(_) => format!("use one of: {}", known.join(", ")),
         None => "none is defined".to_owned(),
     }

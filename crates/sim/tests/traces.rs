@@ -82,6 +82,7 @@ fn every_usual_export_gives_the_same_arrivals() {
         "Gerät;Datum;Uhrzeit\na;14.03.2025;09:30:00\nb;14.03.2025;09:30:30\na;14.03.2025;22:30:00",
         "设备,时间\n甲,2025年3月14日 9:30:00\n甲,2025/3/14 下午10:30\n申,2025/3/14 9:30:30",
         "device,time\na,45730.39583333333\nb,45730.39618055556\na,45730.9375",
+        "a,1.741944600E+9\nb\0,1.741944630E+9\na,1.741991400e+09",
         "a  1741944600\nb  1741944630\na  1741991400",
         "device,time\na,\"1,741,944,600\"\nb,\"1,741,944,630\"\na,\"1,741,991,400\"",
         "device;time\na;14-Mar-2025 09:30:00\nb;Mar 14, 2025 09:30:30\na;14 March 2025 22:30",
@@ -128,6 +129,7 @@ fn what_is_ambiguous_or_damaged_is_refused_with_its_line() {
             "line 3: \"2025-03-14T09:31Z\": only some times",
         ),
         ("x,y,time\na,b,1741944600", "line 2: it is not clear which column is the device"),
+        ("time,rssi\n1741944600,-70.5", "line 2: it is not clear which column is the device"),
         ("", "none of its first 50 rows"),
     ];
     for (file, expected) in cases {

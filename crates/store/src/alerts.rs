@@ -134,7 +134,8 @@ pub fn incident_json(incident: &Incident) -> Value {
         "duration_s": closed.map(|closed| (closed - incident.opened).json_secs()),
         "acknowledged": incident.acknowledged,
         "notified": incident.notified,
-        "group": incident.group,
+        "flapping": incident.flapping,
+    "group": incident.group,
         "count": incident.size,
         "devices": incident.listed,
     })

@@ -302,7 +302,7 @@ async fn pruning_keeps_what_is_young_or_unread_and_leaves_no_gap(shard: &mut Sha
 
 #[test]
 fn a_stored_incident_keeps_its_format() {
-    let json = r#"{"id":1,"kind":"outage","subject":{"key":2,"device":"a","name":null,"parent":null,"tenant":"t","class":{"region":null,"kind":null,"profile":"p"},"fault":"no_reply"},"opened":"2026-01-01T00:00:00.000Z","closed":["2026-01-01T00:01:00.000Z","recovered"],"acknowledged":null,"reason":"LWT","last_seen":null,"timeout":"90s","recovering":false,"group":null,"size":0,"listed":[],"classes":[],"since":"2026-01-01T00:00:00.000Z","grew":"2026-01-01T00:00:00.000Z","stirred":"2026-01-01T00:00:00.000Z","told":{"slack":{"at":"2026-01-01T00:00:10.000Z","size":0}},"notified":true}"#;
+    let json = r#"{"id":1,"kind":"outage","subject":{"key":2,"device":"a","name":null,"parent":null,"tenant":"t","class":{"region":null,"kind":null,"profile":"p"},"fault":"no_reply"},"opened":"2026-01-01T00:00:00.000Z","closed":["2026-01-01T00:01:00.000Z","recovered"],"acknowledged":null,"reason":"LWT","last_seen":null,"timeout":"90s","recovering":false,"group":null,"seeks_group":false,"flapping":false,"any_recovered":false,"size":0,"listed":[],"classes":[],"since":"2026-01-01T00:00:00.000Z","grew":"2026-01-01T00:00:00.000Z","stirred":"2026-01-01T00:00:00.000Z","told":{"slack":{"at":"2026-01-01T00:00:10.000Z","size":0}},"notified":true}"#;
     let mut incident: incidents::Incident = serde_json::from_str(json).unwrap();
     assert_eq!(serde_json::to_string(&incident).unwrap(), json);
     for timeout in [1101, 3333, 119_999, 120_001, 86_400_000_000] {

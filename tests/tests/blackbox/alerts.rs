@@ -225,3 +225,33 @@ fn a_deaf_aggregator_says_so_once_and_stops_pinging_the_dead_mans_url() {
     assert_eq!(summary(&hook.message(1)), "incident.closed deaf");
     dead_man.message(pings);
 }
+
+#[test]
+fn a_window_ends_with_its_device_and_an_open_incident_follows_an_edit() {
+    let hook = Service::start("webhook");
+    let server = Server::embedded_with(&(hook.section() + "region = 'north'"));
+    server.ok("PUT", "devices/a", "");
+    server.ok("POST", "maintenance", r#"{"device":"a"}"#);
+    server.ok("DELETE", "devices/a", "");
+    kill(&server, "a", json!({}));
+    until("its incident", || server.all("incidents?state=open").len() == 1);
+    server.ok("PUT", "devices/a", r#"{"region":"north"}"#);
+    assert_eq!(hook.message(0).body["data"]["region"], "north");
+}
+
+#[test]
+fn what_waits_for_one_tenant_never_goes_to_anothers_notifier() {
+    let [acme, beta] = ["webhook"; 2].map(Service::start);
+    let first = acme.section() + "tenant = 'acme'\n";
+    let mut server =
+        Server::embedded_with(&(first.clone() + &beta.section() + "tenant = 'beta'\n"));
+    acme.hang_next();
+    kill(&server, "a", json!({ "tenant": "acme" }));
+    until("the attempt", || acme.diverted().len() == 1);
+    server.kill();
+    let file = server.directory.path().join("stillup.toml");
+    std::fs::write(&file, std::fs::read_to_string(&file).unwrap().replace(&first, "")).unwrap();
+    server.start_again();
+    kill(&server, "b", json!({ "tenant": "beta" }));
+    assert_eq!(summary(&beta.message(0)), "incident.opened outage b");
+}

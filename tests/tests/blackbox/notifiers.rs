@@ -136,12 +136,13 @@ fn mail_is_retried_under_one_id_and_a_name_adds_no_header() {
     let smtp = Smtp::start();
     let section = |to| {
         format!(
-            "[[notify]]\nkind = 'email'\nurl = '{}'\nfrom = 'Farm <farm@example.org>'\nto = '{to}'\ngroup_wait = '0s'\n",
+            "[[notify]]\nkind = 'email'\nurl = '{}'\nfrom = 'Farm <farm@example.org>'\nto = [{to}]\ngroup_wait = '0s'\n",
             smtp.url
         )
     };
-    let server =
-        Server::embedded_with(&(section("grower@example.org") + &section("nobody@example.org")));
+    let server = Server::embedded_with(
+        &(section("'nobody@example.org', 'grower@example.org'") + &section("'nobody@example.org'")),
+    );
     kill(&server, "a", json!({ "name": HOSTILE }));
     let offered = eventually("a second try", || Some(smtp.offered()).filter(|it| it.len() == 2));
     let headers = |mail: &str| -> Vec<String> {

@@ -5,7 +5,8 @@ use stillup_tests::*;
 
 const SCENARIO: &str = "
 duration = '44s'
-profile.default = { period = '1s', k = 5.0 }
+# The timeout comes before any broker's keep-alive, which each times in its own way.
+profile.default = { period = '2s', k = 2.5 }
 field = [{ name = 'f', gateways = 3, sensors = 2, link = 'wired' }]
 fault = [
     { kind = 'dead-probe', at = '5s', for = '12s', field = 'f', gateway = 1, sensor = 2 },
@@ -20,7 +21,7 @@ fn the_virtual_and_the_live_field_agree_on_a_scripted_timeline() {
     let broker = Mosquitto::start();
     let url = format!("mqtt://127.0.0.1:{}", broker.port);
     let server =
-        Server::start(broker.port, &format!("mqtt.url = '{url}'\nprofile.default.k = 5.0")).ready();
+        Server::start(broker.port, &format!("mqtt.url = '{url}'\nprofile.default.k = 2.5")).ready();
     let file = server.directory.path().join("scenario.toml");
     std::fs::write(&file, SCENARIO).unwrap();
 
@@ -47,7 +48,7 @@ fn the_virtual_and_the_live_field_agree_on_a_scripted_timeline() {
             // Jitter differs, and so does whether a reconnect just misses the end of an outage.
             let apart = (millis(&live["at"]) - started) as f64 / 1000.0 - second;
             assert!(
-                apart.abs() < if label.starts_with("OFFLINE") { 3.5 } else { 9.0 },
+                apart.abs() < if label.starts_with("OFFLINE") { 3.5 } else { 10.0 },
                 "{id} {label}: {apart} s"
             );
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use stillup_protocol::{DeviceId, FaultCause, Timestamp};
+use stillup_protocol::{DeviceId, FaultCause, Span, Timestamp};
 
 use super::{Class, Ending, Incident, Incidents, Kind, NEVER, Subject};
 use crate::Transition;
@@ -23,10 +23,12 @@ pub(super) struct Groups {
     open: BTreeMap<Place, i64>,
     /// The open outages of each group.
     members: BTreeMap<i64, BTreeSet<i64>>,
+    /// The devices that each bus or region has counted.
+    counted: BTreeMap<i64, BTreeSet<DeviceId>>,
     /// Recent outages that are in no group.
     loose: BTreeMap<Place, Vec<i64>>,
-    /// When each of a device's recent outages stops counting as a flap.
-    flaps: BTreeMap<DeviceId, Vec<Timestamp>>,
+    /// When each recent outage of a place stops counting as a flap.
+    flaps: BTreeMap<Place, Vec<Timestamp>>,
     sweep_flaps_at: usize,
 }
 
@@ -57,22 +59,26 @@ impl Groups {
     pub fn index(&mut self, incident: &Incident) {
         match (incident.kind, incident.group, Place::of(incident)) {
             (Kind::Outage, Some(group), _) => {
-                _ = self.members.entry(group).or_default().insert(incident.id)
+                self.members.entry(group).or_default().insert(incident.id);
+                self.counted.entry(group).or_default().extend(incident.subject.device.clone());
             }
             (Kind::Outage, ..) | (.., None) => {}
             (.., Some(place)) => _ = self.open.insert(place, incident.id),
         }
     }
 
-    fn count_flap(&mut self, device: &DeviceId, at: Timestamp, expires: Timestamp) -> usize {
+    /// True if this outage makes the place unstable.
+    fn count_flap(&mut self, place: Place, at: Timestamp, timeout: Span) -> bool {
         if self.flaps.len() > self.sweep_flaps_at {
             self.flaps.retain(|_, flaps| flaps.last().is_some_and(|last| *last > at));
             self.sweep_flaps_at = 2 * self.flaps.len() + 64;
         }
-        let flaps = self.flaps.entry(device.clone()).or_default();
+        let flaps = self.flaps.entry(place).or_default();
         flaps.retain(|expires| *expires > at);
-        flaps.push(expires);
-        flaps.len()
+        flaps.push(at + timeout * FLAP_TIMEOUTS);
+        let is_unstable = flaps.len() >= FLAPS;
+        flaps.retain(|_| !is_unstable);
+        is_unstable
     }
 }
 
@@ -80,19 +86,26 @@ impl Incidents {
     /// Puts a new outage into a group, if one is open for it or it completes one.
     pub(super) fn find_group(&mut self, id: i64) {
         let outage = self.live[&id].clone();
-        let (at, timeout) = (outage.opened, outage.timeout);
+        let (at, timeout) = (outage.since, outage.timeout);
         let Some(device) = &outage.subject.device else { return };
         if let Some(&unstable) = self.groups.open.get(&Place::Device(device.clone())) {
             return self.join(unstable, id);
         }
         if let Some(place) = Place::of(&outage) {
             let open = self.groups.open.get(&place).copied();
-            if let Some(group) = open.filter(|group| at - self.live[group].grew <= timeout) {
+            // A member that drops again has an outage of its own.
+            let is_new =
+                |group| self.groups.counted.get(group).is_none_or(|it| !it.contains(device));
+            let admits = |group| {
+                self.live[group].flapping
+                    || (at - self.live[group].grew <= timeout && is_new(group))
+            };
+            if let Some(&group) = open.as_ref().filter(|group| admits(*group)) {
                 return self.join(group, id);
             }
             let loose = self.groups.loose.entry(place.clone()).or_default();
             let is_loose = |it: &Incident| {
-                it.closed.is_none() && it.group.is_none() && at - it.opened <= timeout
+                it.closed.is_none() && it.group.is_none() && at - it.since <= timeout
             };
             loose.retain(|other| self.live.get(other).is_some_and(is_loose));
             loose.push(id);
@@ -105,11 +118,9 @@ impl Incidents {
                 return self.form(&place, &outage);
             }
         }
-        let flaps = self.groups.count_flap(device, at, at + timeout * FLAP_TIMEOUTS);
-        if flaps >= FLAPS {
-            self.groups.flaps.remove(device);
+        if self.groups.count_flap(Place::Device(device.clone()), at, timeout) {
             let unstable = self.open(Kind::Unstable, outage.subject, at, timeout);
-            self.change(unstable).size = flaps as u32 - 1;
+            self.change(unstable).size = FLAPS as u32 - 1;
             self.join(unstable, id);
         }
     }
@@ -122,10 +133,12 @@ impl Incidents {
         let subject = Subject { device: parent, tenant, class, fault, ..Subject::default() };
         let first = members.first().map_or(last.opened, |first| self.live[first].opened);
         let group = self.open(kind, subject, first, last.timeout);
+        self.change(group).flapping =
+            self.groups.count_flap(place.clone(), last.since, last.timeout);
         for id in members {
             // What struck a whole place is no flap of this device's.
-            let flaps =
-                self.live[&id].subject.device.as_ref().and_then(|it| self.groups.flaps.get_mut(it));
+            let device = self.live[&id].subject.device.clone().map(Place::Device);
+            let flaps = device.and_then(|it| self.groups.flaps.get_mut(&it));
             flaps.filter(|_| id != last.id).map(Vec::pop);
             self.join(group, id);
         }
@@ -134,10 +147,16 @@ impl Incidents {
     fn join(&mut self, group: i64, id: i64) {
         let outage = self.change(id);
         outage.group = Some(group);
-        let Incident { subject, opened, classes, last_seen, timeout, reason, .. } = outage.clone();
+        let Incident { subject, since, classes, last_seen, timeout, reason, .. } = outage.clone();
         self.groups.members.entry(group).or_default().insert(id);
+        let counted = self.groups.counted.entry(group).or_default();
+        let (is_new, label) =
+            (subject.device.clone().is_some_and(|it| counted.insert(it)), subject.label());
         let group = self.change(group);
-        group.count(opened, &subject);
+        group.stirred = since;
+        if group.kind == Kind::Unstable || (is_new && group.listed.iter().all(|it| **it != label)) {
+            group.count(since, &subject);
+        }
         group.classes.extend(classes);
         group.reason = group.reason.or(reason);
         (group.last_seen, group.timeout) =
@@ -168,9 +187,11 @@ impl Incidents {
         {
             self.groups.open.remove(&place);
         }
+        let was_flapping = incident.flapping;
+        self.groups.counted.remove(&id);
         for member in self.groups.members.remove(&id).unwrap_or_default() {
             let outage = self.change(member);
-            (outage.group, outage.since) = (None, at);
+            (outage.group, outage.since, outage.seeks_group) = (None, at, was_flapping);
         }
     }
 
@@ -179,9 +200,11 @@ impl Incidents {
         let group = &self.live[&id];
         let members = self.groups.members.get(&id);
         let down = members.map_or(0, BTreeSet::len);
+        let settles = group.stirred + group.timeout * SETTLE_TIMEOUTS;
         let closes = match group.kind {
             _ if group.closed.is_some() => return NEVER,
-            Kind::Unstable => group.stirred + group.timeout * SETTLE_TIMEOUTS,
+            Kind::Unstable => settles,
+            Kind::Bus | Kind::Region if group.flapping => settles,
             Kind::Bus | Kind::Region if down == 0 => group.stirred,
             // Most are back. The rest get one more timeout, so that stragglers raise no alarm.
             Kind::Bus | Kind::Region if down * 2 <= group.size as usize => {
@@ -193,10 +216,15 @@ impl Incidents {
         let all_recovering =
             members.into_iter().flatten().all(|member| self.live[member].recovering);
         if closes <= now {
-            self.close(id, closes, if down == 0 { Ending::Recovered } else { Ending::Dissolved });
+            let ending = match (down, group.any_recovered) {
+                (0, true) => Ending::Recovered,
+                (0, false) => Ending::Removed,
+                _ => Ending::Dissolved,
+            };
+            self.close(id, closes, ending);
             return NEVER;
         }
-        if group.kind != Kind::Unstable && group.recovering != all_recovering {
+        if group.kind != Kind::Unstable && !group.flapping && group.recovering != all_recovering {
             self.change(id).recovering = all_recovering;
         }
         closes

@@ -49,6 +49,11 @@ pub struct Incident {
     pub recovering: bool,
     /// The incident that speaks for this one.
     pub group: Option<i64>,
+    /// It could join none when it opened, and looks for one once it is free to.
+    pub seeks_group: bool,
+    /// For a bus or region: it keeps dropping, so it stays open until it has settled.
+    pub flapping: bool,
+    pub any_recovered: bool,
     /// Sensors behind a gateway, devices of a bus or region, or outages of an unstable device.
     pub size: u32,
     pub listed: Vec<Arc<str>>,
@@ -132,6 +137,9 @@ impl Incident {
             timeout,
             recovering: false,
             group: None,
+            seeks_group: false,
+            flapping: false,
+            any_recovered: false,
             size: 0,
             listed: Vec::new(),
             since: at,

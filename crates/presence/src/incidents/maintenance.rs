@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use stillup_protocol::{DeviceId, Timestamp};
 
-use super::Subject;
+use super::{Class, Incident, Subject};
 
 /// A time in which state is tracked as ever, and nobody is notified.
 #[derive(Debug, Clone, PartialEq, serde::Serialize)]
@@ -20,6 +20,12 @@ pub struct Window {
 impl Window {
     pub fn is_on(&self, now: Timestamp) -> bool {
         self.from <= now && self.until.is_none_or(|until| now < until)
+    }
+
+    /// A gateway's sensors may stand in another region than it does.
+    pub(super) fn covers_all(&self, incident: &Incident) -> bool {
+        let in_region = |class: &Class| self.device.is_some() || class.region == self.region;
+        self.covers(&incident.subject) && incident.classes.iter().all(in_region)
     }
 
     pub fn covers(&self, subject: &Subject) -> bool {

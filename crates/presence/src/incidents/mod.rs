@@ -75,7 +75,9 @@ impl Incidents {
             }
             (State::Offline, None) if transition.reason == Some(Reason::Gateway) => {
                 let gateway = transition.parent.as_ref().and_then(|id| self.by_device.get(id));
-                if let Some(&id) = gateway {
+                let label = subject.label();
+                let is_new = |id: &&i64| self.live[id].listed.iter().all(|it| **it != label);
+                if let Some(&id) = gateway.filter(is_new) {
                     self.change(id).count(at, &subject);
                     if let Some(group) = self.live[&id].group {
                         self.change(group).classes.insert(subject.class);
@@ -86,8 +88,9 @@ impl Incidents {
                 let id = self.open(Kind::Outage, subject, at, transition.timeout);
                 let outage = self.change(id);
                 (outage.reason, outage.last_seen) = (transition.reason, transition.last_seen);
-                if !self.is_muted(&self.live[&id], at) {
-                    self.find_group(id);
+                match self.is_muted(&self.live[&id], at) {
+                    true => self.change(id).seeks_group = true,
+                    false => self.find_group(id),
                 }
             }
             (State::Inactive, _) | (State::Online | State::Recovering, None) => {}
@@ -102,16 +105,25 @@ impl Incidents {
     }
 
     /// The devices that open incidents are about.
-    pub fn devices(&self) -> BTreeSet<(DeviceId, DeviceKey)> {
-        let open = self.live.values().filter(|it| it.closed.is_none());
-        open.filter_map(|it| it.subject.device.clone().zip(it.subject.key)).collect()
+    pub fn devices(&self) -> BTreeSet<DeviceId> {
+        self.open_incidents().filter_map(|it| it.subject.device.clone()).collect()
     }
 
-    pub fn remove_devices(&mut self, now: Timestamp, keys: &BTreeSet<DeviceKey>) {
-        let gone =
-            self.live.values().filter(|it| it.subject.key.is_some_and(|key| keys.contains(&key)));
-        for id in gone.map(|it| it.id).collect::<Vec<_>>() {
-            self.close(id, now, Ending::Removed);
+    /// Brings open incidents up to date with the registry, and closes those whose device is gone.
+    pub fn refresh(&mut self, now: Timestamp, look_up: impl Fn(DeviceKey) -> Option<Subject>) {
+        let about_devices =
+            self.open_incidents().filter_map(|it| Some((it.id, it.subject.key?, it.subject.fault)));
+        for (id, key, fault) in about_devices.collect::<Vec<_>>() {
+            match look_up(key).map(|subject| Subject { fault, ..subject }) {
+                None => self.close(id, now, Ending::Removed),
+                Some(subject) if subject != self.live[&id].subject => {
+                    let incident = self.change(id);
+                    incident.classes.remove(&incident.subject.class);
+                    incident.classes.insert(subject.class.clone());
+                    incident.subject = subject;
+                }
+                Some(_) => {}
+            }
         }
     }
 
@@ -144,6 +156,12 @@ impl Incidents {
         while let Some(id) = self.stirred.pop_first() {
             if !self.live.contains_key(&id) {
                 continue;
+            }
+            let incident = &self.live[&id];
+            if incident.seeks_group && incident.closed.is_none() && !self.is_muted(incident, now) {
+                let incident = self.change(id);
+                (incident.seeks_group, incident.since) = (false, now);
+                self.find_group(id);
             }
             let wake = self.review_group(id, now).min(self.notify(id, now, &mut notices));
             if self.live[&id].is_settled() {
@@ -195,6 +213,9 @@ impl Incidents {
             return;
         }
         self.stir_group(id, at);
+        if let Some(group) = self.live[&id].group.filter(|_| ending == Ending::Recovered) {
+            self.change(group).any_recovered = true;
+        }
         let incident = self.change(id);
         (incident.closed, incident.recovering) = (Some((at, ending)), false);
         if let (Kind::Outage | Kind::NeverHeard, Some(device)) =
@@ -216,8 +237,7 @@ impl Incidents {
     }
 
     fn muted_until(&self, incident: &Incident, now: Timestamp) -> Option<Timestamp> {
-        let covering =
-            self.windows.iter().filter(|it| it.is_on(now) && it.covers(&incident.subject));
+        let covering = self.windows.iter().filter(|it| it.is_on(now) && it.covers_all(incident));
         covering.map(|window| window.until.unwrap_or(NEVER)).max()
     }
 }

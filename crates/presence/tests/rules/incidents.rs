@@ -9,6 +9,7 @@ struct Desk {
     stored: std::collections::BTreeMap<i64, Incident>,
     windows: Vec<Window>,
     now: Timestamp,
+    region: Option<&'static str>,
     told: Vec<String>,
 }
 
@@ -21,6 +22,7 @@ impl Desk {
             stored: [].into(),
             windows: Vec::new(),
             now: Timestamp(0),
+            region: None,
             told: Vec::new(),
         }
     }
@@ -36,7 +38,7 @@ impl Desk {
             version: 0,
             device_id: id.parse().unwrap(),
             tenant: DEFAULT.into(),
-            region: id.starts_with('n').then(|| "north".into()),
+            region: id.starts_with('n').then(|| self.region.unwrap_or("north").into()),
             parent: id.split_once('.').map(|(gateway, _)| gateway.parse().unwrap()),
             at: self.now,
             from: State::Online,
@@ -250,14 +252,16 @@ fn maintenance_is_silent_and_what_is_still_offline_alerts_at_its_end() {
     desk.wait(100);
     desk.up("g.a");
     desk.wait(500);
-    desk.expect(&["10 outage other opened 0", "500 outage g.b opened 0"]);
+    desk.expect(&["10 outage other opened 0", "510 outage g.b opened 0"]);
 
     desk.maintain(None, None);
-    desk.down("n1");
-    desk.wait(1000);
+    for n in 0..10 {
+        desk.down(&format!("n{n}"));
+        desk.wait(100);
+    }
     desk.incidents.set_windows(Vec::new());
-    desk.wait(1);
-    desk.expect(&["1600 outage n1 opened 0"]);
+    desk.wait(100);
+    desk.expect(&["1600 region north opened 10"]);
 }
 
 #[test]
@@ -269,7 +273,7 @@ fn a_device_that_is_never_heard_or_is_removed_is_told_of_once() {
         desk.incidents.never_heard(desk.now, subject.clone(), Span::hours(1));
         desk.wait(20);
     }
-    desk.incidents.remove_devices(desk.now, &[DeviceKey(7)].into());
+    desk.incidents.refresh(desk.now, |_| None);
     desk.wait(20);
     desk.expect(&["10 never_heard a opened 0", "40 never_heard a closed 0"]);
 }
@@ -294,4 +298,59 @@ fn a_minute_of_deafness_in_five_is_told_once_and_so_is_its_end() {
         (400, false),
     ]);
     desk.expect(&["519 deaf opened 0", "574 deaf closed 0"]);
+}
+
+#[test]
+fn a_member_that_flaps_neither_inflates_its_region_nor_ends_it() {
+    let mut desk = Desk::plain();
+    (0..6).for_each(|n| desk.down(&format!("n{n}")));
+    for _ in 0..8 {
+        desk.wait(5);
+        desk.up("n5");
+        desk.wait(20);
+        desk.down("n5");
+    }
+    desk.wait(300);
+    desk.expect(&["10 region north opened 6", "110 unstable n5 opened 4"]);
+    desk.incidents.refresh(desk.now, |_| None);
+    desk.wait(1);
+    assert!(desk.stored.values().all(Incident::is_settled));
+}
+
+#[test]
+fn a_region_that_keeps_dropping_stays_one_incident_until_it_settles() {
+    let mut desk = Desk::plain();
+    for round in 0..=12 {
+        (0..5).for_each(|n| desk.down(&format!("n{n}")));
+        desk.wait(5);
+        (0..5).filter(|_| round < 12).for_each(|n| desk.up(&format!("n{n}")));
+        desk.wait(95);
+    }
+    desk.wait(1000);
+    desk.expect(&[
+        "310 region north opened 5",
+        "2100 region north closed 5",
+        "2100 region north opened 5",
+    ]);
+}
+
+#[test]
+fn deleting_dead_devices_is_no_recovery() {
+    let mut desk = Desk::plain();
+    (0..5).for_each(|n| desk.down(&format!("n{n}")));
+    desk.wait(20);
+    desk.incidents.refresh(desk.now, |_| None);
+    desk.wait(1);
+    assert_eq!(desk.stored[&6].closed, Some((Timestamp(20_000), Ending::Removed)));
+}
+
+#[test]
+fn a_regions_window_does_not_hide_a_sensor_that_stands_elsewhere() {
+    let mut desk = Desk::plain();
+    desk.maintain(None, None);
+    desk.down("n1");
+    desk.region = Some("south");
+    desk.step("n1.far", State::Offline, Some(Reason::Gateway));
+    desk.wait(100);
+    desk.expect(&["10 outage n1 opened 1"]);
 }

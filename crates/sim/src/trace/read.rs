@@ -150,7 +150,7 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
     let rows = records.flatten().map(move |record| {
         let cells = record
             .iter()
-            .map(|cell| cell.trim().trim_matches('"').trim_start_matches('\'').to_owned());
+            .map(|cell| cell.trim().trim_matches(['"', '\0']).trim_start_matches('\'').to_owned());
         let mut cells: Vec<String> =
             cells.filter(|cell| separator != b' ' || !cell.is_empty()).collect();
         cells.truncate(cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1));
@@ -176,7 +176,7 @@ fn words(name: &str) -> Vec<String> {
 }
 
 fn is_rounded(cell: &str) -> bool {
-    cell.to_lowercase().contains("e+") && cell.replace(',', ".").parse::<f64>().is_ok()
+    time::scientific(cell).is_some_and(|(_, is_whole)| !is_whole)
 }
 
 impl Layout {
@@ -271,10 +271,16 @@ impl Layout {
         };
         let (devices, ids) =
             (rest(named(&DEVICE_WORDS)), rest(named(&["id", "eui", "deveui", "deviceid"])));
+        // A column of measurements, such as -70.5, is never the device just because it is left.
+        let is_measure = |cell: &str| {
+            cell.contains(['-', '.', ',']) && cell.replace(',', ".").parse::<f64>().is_ok()
+        };
+        let could_be_ids =
+            filled.iter().copied().filter(|column| !is_measure(&row[*column])).collect();
         let both = devices.iter().copied().filter(|column| ids.contains(column)).collect();
         let ids = if devices.is_empty() { ids } else { Vec::new() };
         let device =
-            pick("device", &hints.device_column, &[both, devices, ids, rest(filled.clone())])?;
+            pick("device", &hints.device_column, &[both, devices, ids, rest(could_be_ids)])?;
         Ok(Self {
             width: header.len().max(if header.is_empty() { row.len() } else { 0 }),
             header,
@@ -313,6 +319,8 @@ impl Layout {
                 row.len(),
                 self.width
             ))
+        } else if device.contains(char::is_control) {
+            Err(format!("the device {device:?} holds a control character"))
         } else if device.is_empty() {
             Err("it has no device".to_owned())
         } else {

@@ -46,8 +46,20 @@ pub type Unclear = (usize, String);
 
 impl Cell {
     pub fn parse(text: &str) -> Option<Self> {
-        number(text).map(Self::Number).or_else(|| date(&text.to_lowercase()).map(Self::Date))
+        let exact = || scientific(text).filter(|(_, is_whole)| *is_whole).map(|(number, _)| number);
+        number(text)
+            .or_else(exact)
+            .map(Self::Number)
+            .or_else(|| date(&text.to_lowercase()).map(Self::Date))
     }
+}
+
+/// A number such as 1.74E+12, and whether it still has all of its whole digits.
+pub fn scientific(text: &str) -> Option<(f64, bool)> {
+    let text = text.to_lowercase().replace(',', ".");
+    let (mantissa, exponent) = text.split_once("e+")?;
+    let is_whole = mantissa.chars().filter(char::is_ascii_digit).count() > exponent.parse().ok()?;
+    Some((text.parse().ok()?, is_whole))
 }
 
 /// With a decimal point or comma, or with groups of thousands.

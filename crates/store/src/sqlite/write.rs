@@ -33,6 +33,10 @@ pub fn save_cursor(db: &Connection, follower: &str, id: i64) -> Result<()> {
 
 fn changes(db: &Connection, changes: &Changes) -> Result<()> {
     for key in &changes.removed {
+        // Its windows must not silence another device that is given its id.
+        let sql = "UPDATE windows SET until = min(coalesce(until, ?2), ?2), began = min(began, ?2)
+                   WHERE device_id = (SELECT id FROM devices WHERE key = ?1)";
+        execute(db, sql, [key.0, changes.checkpoint.wall.0])?;
         execute(db, "DELETE FROM devices WHERE key = ?", [key.0])?;
         execute(db, "DELETE FROM device_status WHERE key = ?", [key.0])?;
         execute(db, "DELETE FROM received WHERE gateway = ?", [key.0])?;
