@@ -5,16 +5,15 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use serde::{Deserialize, Serialize};
 use stillup_protocol::{
-    Ack, Backlog, BootId, Channel, ConfigAck, DeviceConfig, Entry, Event, FORMAT_VERSION,
-    Heartbeat, MAX_PERIOD, MIN_PERIOD, Moment, Report, SensorEvidence, Span, Status, Timestamp,
-    to_json,
+    Ack, BootId, ConfigAck, DeviceConfig, Entry, Event, FORMAT_VERSION, Heartbeat, MAX_PERIOD,
+    MIN_PERIOD, Moment, Report, SensorEvidence, Span, Status, Timestamp,
 };
 
 use crate::evidence::Evidence;
 use crate::link::{Due, Link};
 use crate::outbox::Outbox;
 use crate::timing::{Timing, default_commit_interval};
-use crate::{Outcome, Spool, SpoolSummary};
+use crate::{Action, Outcome, Spool, SpoolSummary, Uplink};
 
 /// A gateway with nothing to report still asks for an acknowledgement this often.
 const IDLE_REPORT: Span = Span::minutes(30);
@@ -59,31 +58,6 @@ pub struct Settings {
     pub jitter: bool,
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub enum Action {
-    /// Then call [`Gateway::connected`] or [`Gateway::disconnected`].
-    Connect {
-        keep_alive_secs: u16,
-        will: Status,
-    },
-    Publish(Uplink),
-    Ping,
-    /// Reset the connection, with whatever is stuck in it, or drop the attempt. Do not report it back.
-    Abandon,
-    /// Send what is queued, and disconnect so that no will fires. Do not report it back.
-    Close,
-    Exit,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum Uplink {
-    Status(Status),
-    Heartbeat(Heartbeat),
-    Report(Report),
-    Backlog(Backlog),
-    ConfigAck(ConfigAck),
-}
-
 /// How the gateway is doing, for an installer who stands next to it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Overview {
@@ -96,33 +70,6 @@ pub struct Overview {
     pub in_memory: usize,
     pub spool: SpoolSummary,
     pub sensors: Vec<SensorEvidence>,
-}
-
-impl Uplink {
-    pub fn channel(&self) -> Channel {
-        match self {
-            Self::Status(_) => Channel::Status,
-            Self::Heartbeat(_) => Channel::Heartbeat,
-            Self::Report(_) => Channel::Report,
-            Self::Backlog(_) => Channel::Backlog,
-            Self::ConfigAck(_) => Channel::ConfigAck,
-        }
-    }
-
-    pub fn encode(&self) -> Vec<u8> {
-        match self {
-            Self::Status(status) => status.encode(),
-            Self::Heartbeat(heartbeat) => to_json(heartbeat),
-            Self::Report(report) => to_json(report),
-            Self::Backlog(backlog) => backlog.encode(),
-            Self::ConfigAck(ack) => to_json(ack),
-        }
-    }
-
-    /// Beats go at QoS 1: the broker's answer tells a dead link from an absent aggregator.
-    pub fn is_beat(&self) -> bool {
-        matches!(self, Self::Heartbeat(_) | Self::Report(_))
-    }
 }
 
 impl Gateway {

@@ -1,6 +1,7 @@
 //! What a gateway decides: when to poll, connect, beat, spool and replay. It has no sockets and no
 //! clock: a driver tells it what happened, and carries out the [`Action`]s that it returns.
 
+mod action;
 mod dating;
 mod evidence;
 mod gateway;
@@ -10,8 +11,9 @@ mod polls;
 mod spool;
 mod timing;
 
+pub use action::{Action, Uplink};
 pub use evidence::Outcome;
-pub use gateway::{Action, Gateway, Overview, Settings, Uplink};
+pub use gateway::{Gateway, Overview, Settings};
 pub use outbox::MAX_READING_BYTES;
 pub use polls::Polls;
 pub use spool::{DEFAULT_SPOOL_BYTES, MIN_SPOOL_BYTES, Spool, SpoolSummary};

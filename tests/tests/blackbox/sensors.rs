@@ -22,7 +22,7 @@ fn every_table_is_read_over_every_framing() {
     ];
     for peer in peers {
         agent.configure(&format!(
-            "bus.b = {{ url = '{}', stop_bits = 2, timeout = '2s' }}
+            "bus.b = {{ url = '{}', parity = 'even', stop_bits = 2, timeout = '2s' }}
              [[sensor]]\nname = 'motor'\nbus = 'b'\nunit = 1
              values.up = {{ table = 'coil', register = 0 }}
              values.down = {{ table = 'coil', register = 1 }}
