@@ -65,6 +65,14 @@ impl Client {
         self.incoming.lock().unwrap().iter().filter_map(message).collect()
     }
 
+    /// Forgets what it returns.
+    pub fn take_messages(&self) -> Vec<Publish> {
+        let packets = std::mem::take(&mut *self.incoming.lock().unwrap()).into_iter();
+        packets
+            .filter_map(|packet| if let Packet::Publish(it) = packet { Some(it) } else { None })
+            .collect()
+    }
+
     pub fn payloads(&self) -> Vec<Value> {
         self.messages()
             .iter()

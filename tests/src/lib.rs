@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod agent;
+mod certificates;
 mod client;
 mod device;
 pub mod kills;
@@ -10,6 +11,7 @@ mod mosquitto;
 mod process;
 mod proxy;
 mod pymodbus;
+mod redis;
 mod server;
 mod service;
 mod smtp;
@@ -18,7 +20,9 @@ use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
+pub use self::redis::Redis;
 pub use agent::{Agent, soil_probes};
+pub use certificates::write_certificates;
 pub use client::Client;
 pub use device::{Behaviour, Device};
 pub use mosquitto::Mosquitto;
@@ -26,7 +30,7 @@ pub use process::{Output, Process, program, run};
 pub use proxy::Proxy;
 pub use pymodbus::Pymodbus;
 pub use rustix::process::Signal;
-pub use server::{Server, millis};
+pub use server::{Server, load, millis};
 pub use service::{Received, SECRET, Service};
 pub use smtp::Smtp;
 

@@ -1,3 +1,4 @@
+use std::io::{BufRead, BufReader};
 use std::process::Command;
 
 use serde_json::Value;
@@ -157,17 +158,37 @@ impl Server {
     }
 
     pub fn rejects(&self, cause: &str) -> u64 {
-        let (metrics, name) =
-            (self.get("/metrics"), format!("stillup_rejects_total{{cause=\"{cause}\"}} "));
-        metrics
-            .as_str()
-            .unwrap()
-            .lines()
-            .find_map(|line| line.strip_prefix(&name))
-            .unwrap()
-            .parse()
-            .unwrap()
+        self.metric(&format!("rejects_total{{cause=\"{cause}\"}}")) as u64
     }
+
+    /// `name` has its labels, and no `stillup_`.
+    #[track_caller]
+    pub fn metric(&self, name: &str) -> f64 {
+        let (metrics, name) = (self.get("/metrics"), format!("stillup_{name} "));
+        let value = metrics.as_str().unwrap().lines().find_map(|line| line.strip_prefix(&name));
+        value.unwrap_or_else(|| panic!("no {name}")).parse().unwrap()
+    }
+
+    pub fn count(&self, state: &str) -> u64 {
+        self.get("counts")[state].as_u64().unwrap()
+    }
+
+    /// The transitions after the feed id `last_id`, or without one from now on.
+    pub fn events(&self, last_id: &str) -> impl Iterator<Item = Value> + use<> {
+        let request = self.request("GET", "events").header("Last-Event-ID", last_id).body(());
+        let response =
+            ureq::Agent::config_builder().proxy(None).build().new_agent().run(request.unwrap());
+        let lines = BufReader::new(response.unwrap().into_body().into_reader())
+            .lines()
+            .map_while(Result::ok);
+        lines.filter_map(|line| serde_json::from_str(line.strip_prefix("data:")?).ok())
+    }
+}
+
+/// `stillup sim load` against the broker on `port`.
+pub fn load(port: u16, arguments: &str) -> Process {
+    let arguments = format!("sim load --broker mqtt://127.0.0.1:{port} {arguments}");
+    Process::spawn(program("stillup").args(arguments.split_whitespace()))
 }
 
 fn label(state: &Value, reason: &Value) -> String {

@@ -15,7 +15,9 @@ use crate::{Feed, Outgoing, Shared};
 
 /// How long a stopping aggregator goes on publishing. The rest follows after the next start.
 pub(crate) const DRAIN: Duration = Duration::from_secs(3);
-const FOLLOWER: &str = "mqtt";
+pub(crate) const FOLLOWER: &str = "mqtt";
+/// In a burst the cursor is saved once in this many, because each save waits behind a commit.
+const SAVE_EVERY: i64 = 10_000;
 /// Messages that may wait for the broker's acknowledgement.
 const WINDOW: usize = 500;
 
@@ -30,6 +32,7 @@ enum Error {
 struct Announcer {
     shared: Arc<Shared>,
     connection: Connection,
+    saved: i64,
 }
 
 /// Ends once `configs` is closed and the feed is published.
@@ -57,9 +60,10 @@ async fn announce(
 ) -> Result<(), Error> {
     let options = Options::new(&format!("{}-out", shared.client_id), KEEP_ALIVE_SECS, 0);
     let connection = Connection::open_within(CONNECT_TIMEOUT, &shared.broker, options).await?;
-    let mut announcer = Announcer { shared: shared.clone(), connection };
+    let saved = shared.store.cursor(FOLLOWER).await?;
+    let mut announcer = Announcer { shared: shared.clone(), connection, saved };
     announcer.publish_all_configs(configs).await?;
-    let mut feed = Feed::new(shared.clone(), Scope::All, shared.store.cursor(FOLLOWER).await?);
+    let mut feed = Feed::new(shared.clone(), Scope::All, saved);
     let mut pings = every(Span::secs(KEEP_ALIVE_SECS.into()) / 2);
     loop {
         tokio::select! {
@@ -112,8 +116,12 @@ impl Announcer {
             payload: to_json(entry),
         });
         self.publish(&events.collect::<Vec<_>>(), Delivery::AtLeastOnce).await?;
-        if let Some(last) = entries.last() {
+        if let Some(last) = entries.last()
+            && (last.id - self.saved >= SAVE_EVERY
+                || last.id == self.shared.store.feed_end().await?)
+        {
             self.shared.store.save_cursor(FOLLOWER, last.id).await?;
+            self.saved = last.id;
         }
         Ok(())
     }

@@ -6,12 +6,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use stillup_presence::{Edit, Facts, Ignored, Presence, Profile, Refusal, Scope};
 use stillup_protocol::{Channel, DeviceId, Stamp};
-use stillup_store::Store;
+use stillup_store::{INCIDENTS_FOLLOWER, Store, StoreError};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::incidents::{Asked, Request};
 use crate::pipeline::{Input, Lookup};
-use crate::{Feed, Metrics, Readiness, Shard, Shared};
+use crate::{Feed, Metrics, Readiness, Shard, Shared, announcer};
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(10);
 const LOOKUP_TIMEOUT: Duration = Duration::from_millis(500);
@@ -47,6 +47,26 @@ impl Handle {
         self.shared.health.readiness(self.shared.clock.now().moment)
     }
 
+    /// How much waits in each queue, and for each follower of the feed.
+    pub async fn queues(&self) -> Result<Vec<(&'static str, u64)>, StoreError> {
+        let mut queues = vec![
+            ("shard", (self.inputs.max_capacity() - self.inputs.capacity()) as u64),
+            ("store", self.shared.health.signs().waiting_transitions as u64),
+            ("redis", self.shared.updates.waiting() as u64),
+        ];
+        for follower in [announcer::FOLLOWER, INCIDENTS_FOLLOWER] {
+            let cursor = self.store().cursor(follower).await?;
+            queues
+                .push((follower, (self.store().feed_end().await? - cursor).max(0).unsigned_abs()));
+        }
+        Ok(queues)
+    }
+
+    /// `None` if no Redis is configured.
+    pub fn views_are_whole(&self) -> Option<bool> {
+        self.shared.has_views.then(|| self.shared.health.signs().redis_error.is_none())
+    }
+
     /// Transitions after the feed id `after`.
     pub fn feed(&self, scope: Scope, after: i64) -> Feed {
         Feed::new(self.shared.clone(), scope, after)
@@ -79,7 +99,11 @@ impl Handle {
     }
 
     pub fn profile(&self, name: &str) -> Option<&Profile> {
-        self.shared.profiles.get(name)
+        self.shared.settings.profiles.get(name)
+    }
+
+    pub fn max_devices(&self) -> usize {
+        self.shared.settings.max_devices
     }
 
     /// Brings stored devices' `last_seen` and the like up to date. A state is never changed here:
@@ -87,16 +111,15 @@ impl Handle {
     pub async fn freshen(&self, devices: &mut [Facts]) {
         let wanted: Vec<_> =
             devices.iter().map(|it| (it.id.clone(), it.key, it.status.version)).collect();
-        let (reply, replied) = oneshot::channel();
-        let lookup = move |presence: &Presence| {
+        let lookup = move |presence: &mut Presence| {
             let live = wanted.iter().map(|(id, key, version)| {
                 let live = presence.device(id)?;
                 (live.key == *key && live.status.version == *version).then(|| live.status.clone())
             });
-            let _ = reply.send(live.collect::<Vec<_>>());
+            live.collect::<Vec<_>>()
         };
-        if self.lookups.try_send(Box::new(lookup)).is_ok()
-            && let Ok(Ok(live)) = tokio::time::timeout(LOOKUP_TIMEOUT, replied).await
+        if let Ok(Some(live)) =
+            tokio::time::timeout(LOOKUP_TIMEOUT, self.with_presence(lookup)).await
         {
             for (device, live) in devices.iter_mut().zip(live) {
                 if let Some(live) = live {
@@ -104,6 +127,16 @@ impl Handle {
                 }
             }
         }
+    }
+
+    /// Runs between the shard's inputs, and must decide nothing. `None` if the shard has stopped.
+    pub(crate) async fn with_presence<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&mut Presence) -> T + Send + 'static,
+    ) -> Option<T> {
+        let (reply, replied) = oneshot::channel();
+        self.lookups.send(Box::new(move |presence| drop(reply.send(look(presence))))).await.ok()?;
+        replied.await.ok()
     }
 
     /// True if the device is new.

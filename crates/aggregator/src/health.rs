@@ -2,7 +2,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use stillup_protocol::{Moment, Span};
 
-/// A shard that hears of its probes later than this is behind.
+/// A shard that hears of its probes later than this is behind, and so is a commit that takes it.
 const BEHIND: Span = Span::secs(5);
 
 #[derive(Debug, Default)]
@@ -13,6 +13,13 @@ pub(crate) struct Signs {
     pub subscribed: bool,
     pub broker_error: Option<String>,
     pub store_error: Option<String>,
+    /// `None` while the views are whole, or there are none.
+    pub redis_error: Option<String>,
+    pub committing_since: Option<Moment>,
+    /// When the intake last dropped messages.
+    pub overloaded_at: Option<Moment>,
+    /// What the shard has decided, and the store not yet been handed.
+    pub waiting_transitions: usize,
     pub listening_until: Option<Moment>,
     /// A changed config found its queue full, so all must be published afresh.
     pub configs_missed: bool,
@@ -31,6 +38,8 @@ pub struct Readiness {
     /// Some verdict waits for a device to reconnect after an unobserved spell.
     pub in_grace: bool,
     pub problems: Vec<String>,
+    /// What is wrong, and holds up no verdict.
+    pub warnings: Vec<String>,
 }
 
 impl Health {
@@ -44,6 +53,9 @@ impl Health {
         let hearing = match &signs.broker_error {
             Some(error) => Some(error.clone()),
             None if !signs.subscribed => Some("connecting to the broker".to_owned()),
+            None if signs.overloaded_at.is_some_and(|at| now - at < BEHIND) => {
+                Some("verdicts are paused: messages arrive faster than they can be taken, and some are dropped".to_owned())
+            }
             None if !listening => Some(
                 "verdicts are paused: the listening probe is late or lost; if this lasts, check \
                  the load, and that the broker's access rules let it through"
@@ -51,12 +63,17 @@ impl Health {
             ),
             None => (signs.lag > BEHIND).then(|| format!("verdicts are {} behind", signs.lag)),
         };
-        let problems = hearing.into_iter().chain(signs.store_error.clone()).collect();
+        let commit_time = signs.committing_since.map(|since| now - since).filter(|it| *it > BEHIND);
+        let storing = signs
+            .store_error
+            .clone()
+            .or(commit_time.map(|it| format!("the database is slow: a commit has taken {it}")));
         Readiness {
             listening,
-            storing: signs.store_error.is_none(),
+            storing: storing.is_none(),
             in_grace: signs.in_grace,
-            problems,
+            problems: hearing.into_iter().chain(storing).collect(),
+            warnings: signs.redis_error.iter().cloned().collect(),
         }
     }
 }

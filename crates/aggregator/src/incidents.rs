@@ -190,8 +190,12 @@ impl Driver {
     async fn find_unheard(&mut self) -> Result<(), StoreError> {
         self.looked_for_unheard = self.watched;
         let now = self.watched.wall;
-        for (name, within) in
-            self.shared.profiles.iter().filter_map(|(name, it)| Some((name, it.expect_within?)))
+        for (name, within) in self
+            .shared
+            .settings
+            .profiles
+            .iter()
+            .filter_map(|(name, it)| Some((name, it.expect_within?)))
         {
             for device in self.shared.store.never_heard(name.clone(), now - within, PAGE).await? {
                 self.incidents.never_heard(now, Subject::from(&device), within);

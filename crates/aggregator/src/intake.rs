@@ -129,6 +129,7 @@ impl Intake {
             let count = messages.len();
             if self.inputs.try_send(Input::Traffic { at, messages, probe }).is_err() {
                 self.shared.metrics.reject(Reject::Overload, count);
+                self.shared.health.signs().overloaded_at = Some(at.moment);
                 probes.dropped = true;
             }
         };
@@ -138,7 +139,10 @@ impl Intake {
             match incoming {
                 Incoming::Message(message) if message.topic == self.probe_topic => {
                     match probes.returned(&message) {
-                        Some(probe) => hand_on(take(&mut messages), Some(probe), probes),
+                        Some(probe) => {
+                            self.shared.metrics.broker_round_trip.observe(at.moment - probe.sent);
+                            hand_on(take(&mut messages), Some(probe), probes);
+                        }
                         None => self.shared.metrics.reject(Reject::Unreadable, 1),
                     }
                 }

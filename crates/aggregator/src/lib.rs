@@ -11,15 +11,15 @@ mod metrics;
 mod pipeline;
 mod retention;
 mod shard;
+mod views;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use stillup_mqtt::Broker;
 use stillup_presence::incidents::Audience;
-use stillup_presence::{MissingProfile, Presence, Profile, Scope, Settings};
+use stillup_presence::{DeviceKey, MissingProfile, Presence, Scope, Settings};
 use stillup_protocol::Topics;
-use stillup_store::{DeviceFilter, Resume, Store, StoreError};
+use stillup_store::{Resume, Store, StoreError};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -28,18 +28,19 @@ use crate::clock::Clock;
 pub use crate::feed::Feed;
 pub use crate::handle::{CommandError, Handle};
 pub use crate::health::Readiness;
-pub use crate::metrics::{Metrics, Reject};
+pub use crate::metrics::{Histogram, Metrics, Reject};
 pub use crate::retention::Retention;
 use crate::shard::{Outgoing, Shard, Work};
+pub use crate::views::{Redis, RedisSection};
 
 /// Batches of messages, and commands, that may wait for the shard.
 const INPUT_QUEUE: usize = 1024;
 const LOOKUP_QUEUE: usize = 1024;
 /// Commits whose acknowledgements, or configs, may wait for the broker.
 const OUTGOING_QUEUE: usize = 256;
-const RESTORE_PAGE: usize = 10_000;
+const RESTORE_PAGE: usize = 2000;
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Options {
     pub broker: Broker,
     pub topics: Topics,
@@ -49,6 +50,7 @@ pub struct Options {
     /// One for each notifier.
     pub audiences: Vec<Audience>,
     pub retention: Retention,
+    pub redis: Option<Redis>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -67,6 +69,7 @@ pub struct Aggregator {
     stop: CancellationToken,
     pipeline: JoinHandle<Result<(), StoreError>>,
     announcer: JoinHandle<()>,
+    views: Option<JoinHandle<()>>,
 }
 
 /// What the parts of one aggregator share.
@@ -75,7 +78,7 @@ pub(crate) struct Shared {
     broker: Broker,
     topics: Topics,
     client_id: String,
-    profiles: BTreeMap<String, Profile>,
+    settings: Settings,
     clock: Clock,
     health: health::Health,
     metrics: Arc<Metrics>,
@@ -83,18 +86,20 @@ pub(crate) struct Shared {
     feed_grew: watch::Sender<()>,
     outbox_grew: watch::Sender<()>,
     notifiers: Vec<Arc<str>>,
+    has_views: bool,
+    updates: views::Updates,
 }
 
 impl Aggregator {
     /// Resumes from the store. It does not wait for the broker.
     pub async fn start(store: Arc<dyn Store>, options: Options) -> Result<Self, StartError> {
-        let Options { broker, topics, client_id, presence, audiences, retention } = options;
+        let Options { broker, topics, client_id, presence, audiences, retention, redis } = options;
         let (clock, resume, scan_interval) =
             (Clock::new(), store.resume().await?, presence.scan_interval);
-        let presence = restore(&*store, presence, &resume, &clock).await?;
+        let presence = restore(&store, presence, &resume, &clock).await?;
         let shared = Arc::new(Shared {
             client_id: client_id.unwrap_or_else(|| format!("stillup-{}", resume.store_id)),
-            profiles: presence.settings().profiles.clone(),
+            settings: presence.settings().clone(),
             store,
             broker,
             topics,
@@ -104,7 +109,11 @@ impl Aggregator {
             feed_grew: watch::Sender::new(()),
             outbox_grew: watch::Sender::new(()),
             notifiers: audiences.iter().map(|it| it.name.clone()).collect(),
+            has_views: redis.is_some(),
+            updates: views::Updates::default(),
         });
+        shared.health.signs().redis_error =
+            redis.as_ref().map(|redis| format!("building the views in Redis at {redis}"));
         let shard =
             Shard::new(presence, shared.topics.clone(), shared.metrics.clone(), resume.last_batch);
 
@@ -118,7 +127,7 @@ impl Aggregator {
         let writer = pipeline::Writer { shared: shared.clone(), acks, configs, stop: stop.clone() };
         let (requests, request_queue) = mpsc::channel(LOOKUP_QUEUE);
         let last_listened = resume.checkpoint.map(|checkpoint| checkpoint.wall);
-        tokio::spawn(incidents::run(
+        spawn_apart(incidents::run(
             shared.clone(),
             audiences,
             last_listened,
@@ -128,10 +137,12 @@ impl Aggregator {
         tokio::spawn(
             stop.clone().run_until_cancelled_owned(retention::run(shared.clone(), retention)),
         );
+        let handle = Handle { shared: shared.clone(), inputs, lookups, requests };
         Ok(Self {
-            pipeline: tokio::spawn(pipeline::run(shard, input_queue, lookup_queue, writer)),
-            announcer: tokio::spawn(announcer::run(shared.clone(), config_queue)),
-            handle: Handle { shared, inputs, lookups, requests },
+            pipeline: spawn_apart(pipeline::run(shard, input_queue, lookup_queue, writer)),
+            announcer: tokio::spawn(announcer::run(shared, config_queue)),
+            views: redis.map(|redis| tokio::spawn(views::run(handle.clone(), redis, stop.clone()))),
+            handle,
             stop,
         })
     }
@@ -153,23 +164,43 @@ impl Aggregator {
         if tokio::time::timeout(announcer::DRAIN, &mut self.announcer).await.is_err() {
             self.announcer.abort();
         }
+        if let Some(views) = self.views {
+            let _ = views.await;
+        }
         ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
 }
 
+/// On a thread of its own, so that a burst of its work keeps no request waiting.
+fn spawn_apart<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+    tokio::task::spawn_blocking(|| tokio::runtime::Handle::current().block_on(work))
+}
+
 async fn restore(
-    store: &dyn Store,
+    store: &Arc<dyn Store>,
     settings: Settings,
     resume: &Resume,
     clock: &Clock,
 ) -> Result<Presence, StartError> {
     let mut presence = Presence::new(settings, clock.now(), resume.checkpoint);
-    let mut filter = DeviceFilter { limit: RESTORE_PAGE, ..DeviceFilter::default() };
-    loop {
-        let page = store.devices(&Scope::All, filter.clone()).await?;
-        let Some(last) = page.last() else { return Ok(presence) };
-        filter.after = Some(last.id.to_string());
+    presence.reserve(store.counts(&Scope::All).await?.total() as usize);
+    let (store, (pages, mut read)) = (store.clone(), mpsc::channel(1));
+    // The next page is read while this one is taken in.
+    let reader = tokio::spawn(async move {
+        let mut after = DeviceKey(0);
+        loop {
+            let page = store.devices_after(after, RESTORE_PAGE).await?;
+            let Some(last) = page.last() else { return Ok::<_, StoreError>(()) };
+            after = last.key;
+            if pages.send(page).await.is_err() {
+                return Ok(());
+            }
+        }
+    });
+    while let Some(page) = read.recv().await {
         let now = clock.now();
         page.into_iter().try_for_each(|facts| presence.restore(now, facts))?;
     }
+    reader.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
+    Ok(presence)
 }

@@ -35,12 +35,13 @@ pub(crate) enum Input {
 /// Acts on the shard, and returns its answer, to be given once the effect is committed.
 pub(crate) type Command = Box<dyn FnOnce(&mut Shard, Stamp) -> Answer + Send>;
 pub(crate) type Answer = Box<dyn FnOnce() + Send>;
-pub(crate) type Lookup = Box<dyn FnOnce(&Presence) + Send>;
+pub(crate) type Lookup = Box<dyn FnOnce(&mut Presence) + Send>;
 
 pub(crate) struct Writer {
     pub shared: Arc<Shared>,
     pub acks: mpsc::Sender<Vec<Outgoing>>,
     pub configs: mpsc::Sender<Vec<Outgoing>>,
+
     pub stop: CancellationToken,
 }
 
@@ -62,7 +63,7 @@ pub(crate) async fn run(
                 Ok(slot) => slot.send((shard.take_work(), take(&mut answers))),
                 Err(_) => break,
             },
-            Some(lookup) = lookups.recv() => lookup(&shard.presence),
+            Some(lookup) = lookups.recv() => lookup(&mut shard.presence),
             input = inputs.recv(), if !shard.is_full() && answers.len() < MAX_ANSWERS => match input {
                 Some(input) => answers.extend(apply(&mut shard, &shared, input)),
                 None => break,
@@ -89,6 +90,7 @@ fn apply(shard: &mut Shard, shared: &Shared, input: Input) -> Option<Answer> {
     let mut signs = shared.health.signs();
     (signs.listening_until, signs.in_grace) =
         (shard.presence.listening_until(), shard.presence.is_in_grace());
+    signs.waiting_transitions = shard.presence.pending_transitions();
     None
 }
 
@@ -97,7 +99,16 @@ impl Writer {
         while let Some((Work { batch, acks }, answers)) = queue.recv().await {
             let gather = batch.is_some() && answers.is_empty();
             if let Some(batch) = batch.map(Arc::new) {
+                if self.shared.has_views {
+                    self.shared.updates.stage(&batch.changes);
+                }
+                let began = self.shared.clock.now().moment;
+                self.shared.health.signs().committing_since = Some(began);
                 self.commit(&batch).await?;
+                self.shared.health.signs().committing_since = None;
+                let now = self.shared.clock.now().moment;
+                self.shared.metrics.commit_time.observe(now - began);
+                self.shared.metrics.committed(&batch.changes, now);
                 self.announce(&batch);
             }
             if !acks.is_empty() {
@@ -136,6 +147,7 @@ impl Writer {
 
     fn announce(&self, batch: &Batch) {
         let changes = &batch.changes;
+        self.shared.updates.release();
         if !changes.transitions.is_empty() {
             self.shared.feed_grew.send_replace(());
         }

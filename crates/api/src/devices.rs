@@ -66,13 +66,13 @@ async fn describe(app: &App, mut devices: Vec<Facts>) -> Vec<Value> {
             "timeout_s": status.timeout.json_secs(),
             "confirmations": recovering.then(|| json!({ "counted": status.signs, "needed": needed })),
             "config": config,
-            "fault": status.fault.as_ref().map(|fault| fault.cause),
-            "fault_detail": status.fault.map(|fault| fault.detail).filter(|it| !it.is_empty()),
+            "fault": status.rare.fault.as_ref().map(|fault| fault.cause),
+            "fault_detail": status.rare.fault.as_ref().map(|fault| &fault.detail).filter(|it| !it.is_empty()),
             "firmware": status.firmware,
             "rssi": status.rssi,
-            "backlog": status.backlog,
-            "dropped": status.dropped,
-            "duplicate_identity": status.duplicate_identity,
+            "backlog": status.rare.backlog,
+            "dropped": status.rare.dropped,
+            "duplicate_identity": status.rare.duplicate_identity,
         })
     };
     devices.into_iter().map(describe).collect()

@@ -7,6 +7,7 @@ mod health;
 mod history;
 mod incidents;
 mod maintenance;
+mod metrics;
 mod problem;
 mod readings;
 mod repair;
@@ -86,7 +87,7 @@ fn routes(app: App) -> Router {
         .route("/api/v1/notifications", get(incidents::deliveries))
         .route("/healthz", get(health::alive))
         .route("/readyz", get(health::ready))
-        .route("/metrics", get(health::metrics))
+        .route("/metrics", get(metrics::show))
         .fallback(async || {
             Problem::new(StatusCode::NOT_FOUND, "no such route; try /api/v1/devices")
         })

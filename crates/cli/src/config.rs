@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use serde::Deserialize;
-use stillup_aggregator::Retention;
+use stillup_aggregator::{Redis, RedisSection, Retention};
 use stillup_mqtt::{Broker, BrokerUrl};
 use stillup_notify::{DeadMan, Notifier, NotifierSection, PublicUrl};
 use stillup_presence::{Finding, PresenceSection, ProfileSection, Settings, TenantSection};
@@ -21,6 +21,7 @@ pub struct Config {
     pub client_id: Option<String>,
     pub presence: Settings,
     pub retention: Retention,
+    pub redis: Option<Redis>,
     pub notifiers: Vec<Notifier>,
     pub dead_man: Option<DeadMan>,
     pub warnings: Vec<String>,
@@ -42,6 +43,7 @@ struct File {
     profile: BTreeMap<String, ProfileSection>,
     tenant: BTreeMap<String, TenantSection>,
     retention: Retention,
+    redis: Option<RedisSection>,
     public_url: Option<PublicUrl>,
     notify: Vec<NotifierSection>,
     dead_man: Option<DeadMan>,
@@ -94,6 +96,7 @@ impl Config {
             profile,
             tenant,
             retention,
+            redis,
             public_url,
             notify,
             dead_man,
@@ -155,6 +158,7 @@ impl Config {
             }
             None => BrokerChoice::Embedded(listen("mqtt", mqtt.listen, 1883)),
         };
+        let redis = redis.map(|section| section.build(|path| source.resolve(path)));
         Ok(Self {
             data_dir: source.resolve(&data_dir.unwrap_or_else(|| "stillup-data".into())),
             http: listen("http", http.listen, 8080),
@@ -163,6 +167,7 @@ impl Config {
             client_id: mqtt.client_id.map(|id| id.to_string()),
             presence,
             retention,
+            redis: redis.transpose().map_err(|(key, why)| source.invalid(&["redis", key], why))?,
             notifiers,
             dead_man,
             warnings,

@@ -1,6 +1,7 @@
 mod check;
 mod config;
 mod demo;
+mod load;
 mod notify;
 mod replay;
 mod serve;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::anyhow;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use stillup_aggregator::{Aggregator, Handle, Options, StartError};
 use stillup_mqtt::Broker;
 use stillup_protocol::Channel;
@@ -33,6 +34,8 @@ pub struct Server {
 
 pub async fn run(config: Config) -> anyhow::Result<()> {
     let shutdown = shutdown_signal()?;
+    // Past a limit on file size a write then fails, as on a full disk, and does not end us.
+    let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
     let mut hangups = signal(SignalKind::hangup())?;
     tokio::spawn(async move {
         while hangups.recv().await.is_some() {
@@ -64,6 +67,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
 
 impl Server {
     pub async fn start(config: &Config) -> anyhow::Result<Self> {
+        raise_file_limit();
         let store = Arc::new(SqliteStore::open(&config.data_dir)?);
         let listener = TcpListener::bind(config.http).await;
         let listener =
@@ -81,6 +85,7 @@ impl Server {
             presence: config.presence.clone(),
             audiences: config.notifiers.iter().map(|it| it.audience.clone()).collect(),
             retention: config.retention,
+            redis: config.redis.clone(),
         };
         let aggregator =
             Aggregator::start(store.clone(), options).await.map_err(|error| match error {
@@ -171,6 +176,13 @@ fn reachable(mut address: SocketAddr) -> SocketAddr {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
     address
+}
+
+/// The usual soft limit of 1,024 files is also a limit on connections. Returns the new one.
+pub fn raise_file_limit() -> Option<u64> {
+    let limit = getrlimit(Resource::Nofile);
+    let raised = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    if raised.is_ok() { limit.maximum } else { limit.current }
 }
 
 /// Completes on SIGTERM or SIGINT, even one that comes before it is first awaited.

@@ -39,11 +39,13 @@ pub enum Command {
         scenario: String,
         #[arg(long, value_name = "URL", default_value = "mqtt://127.0.0.1:1883")]
         broker: BrokerUrl,
-        #[arg(long, default_value = "agri", value_parser = |prefix: &str| Topics::try_from(prefix.to_owned()))]
+        #[arg(long, default_value = "agri", value_parser = topics)]
         prefix: Topics,
         #[arg(long, default_value_t = 1)]
         seed: u64,
     },
+    /// Send the traffic of many devices to a running broker
+    Load(crate::load::Options),
     /// Run random scenarios, and name each seed that breaks a rule
     Fuzz {
         #[arg(long, default_value_t = 100)]
@@ -76,6 +78,7 @@ pub fn run(command: Command) -> anyhow::Result<()> {
         Command::Field { scenario, broker, prefix, seed } => {
             crate::block_on(run_live(load(&scenario, seed)?, seed, broker, prefix))
         }
+        Command::Load(options) => crate::load::run(options),
         Command::Fuzz { runs, seed } => fuzz(seed, runs),
         Command::Show { name: Some(name), seed } if name == RANDOM => {
             print(random::scenario(seed).trim_end())
@@ -98,6 +101,10 @@ pub fn run(command: Command) -> anyhow::Result<()> {
             ))
         }
     }
+}
+
+pub fn topics(prefix: &str) -> Result<Topics, String> {
+    prefix.to_owned().try_into()
 }
 
 fn load(name: &str, seed: u64) -> Result<Scenario, ConfigError> {

@@ -211,6 +211,11 @@ impl Connection {
         self.send(Packet::PingReq)
     }
 
+    /// Waits until the socket has taken all that is queued.
+    pub async fn flush(&mut self) -> Result<(), Error> {
+        Ok(poll_fn(|context| self.poll_write(context)).await?)
+    }
+
     /// Sends what is queued and leaves without firing the will.
     pub async fn close(mut self) -> Result<(), Error> {
         #[expect(deprecated, reason = "only a linger that is turned on can block")]

@@ -11,10 +11,11 @@ use stillup_protocol::{DeviceConfig, DeviceId, Moment, Span, Stamp, Timestamp};
 use crate::fleet::{Device, Handle, Unsaved};
 use crate::{DeviceKey, DeviceStatus, Facts, Ignored, Losses, Presence, Spell, Transition};
 
+/// A large fleet is swept once in this time, in steps that hold up no verdict.
+const SWEEP_ROUND: Span = Span::minutes(5);
 const SWEEP_INTERVAL: Span = Span::secs(10);
-/// A large fleet is swept once in this many steps.
-const SWEEP_STEPS: usize = 30;
 const SWEEP_AT_LEAST: usize = 256;
+const SWEEP_AT_MOST: usize = 4096;
 /// How often listening time is stored while a device is late.
 const LATE_INTERVAL: Span = Span::millis(500);
 
@@ -22,11 +23,13 @@ const LATE_INTERVAL: Span = Span::millis(500);
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Changes {
     pub checkpoint: Checkpoint,
-    pub removed: Vec<DeviceKey>,
+    pub removed: Vec<(DeviceKey, DeviceId)>,
     pub devices: Vec<Facts>,
     pub statuses: Vec<(DeviceKey, DeviceStatus)>,
     pub sightings: Vec<Sighting>,
     pub transitions: Vec<Transition>,
+    /// The real moment at which each verdict of a timer fell due.
+    pub fell_due: Vec<Moment>,
     pub spells: Vec<Spell>,
     /// To publish once committed. `None` withdraws a device's config.
     pub configs: Vec<(DeviceId, Option<DeviceConfig>)>,
@@ -69,12 +72,15 @@ pub struct MissingProfile {
 
 #[derive(Debug, Default)]
 pub(crate) struct Journal {
-    pub removed: Vec<DeviceKey>,
+    pub removed: Vec<(DeviceKey, DeviceId)>,
     pub transitions: Vec<Transition>,
+    pub fell_due: Vec<Moment>,
     pub spells: Vec<Spell>,
     pub configs: Vec<DeviceId>,
     pub duplicates: Vec<DeviceId>,
     pub refused_sensors: Vec<Ignored>,
+    /// Restored sensors, by the gateway that is yet to be restored.
+    early_sensors: BTreeMap<DeviceId, Vec<Handle>>,
     unsaved: Vec<Handle>,
     last_key: i64,
     late_devices: usize,
@@ -99,7 +105,12 @@ impl Journal {
 }
 
 impl Presence {
-    /// Adds a stored device. A gateway must come before its sensors, as it does in order of id.
+    /// Makes room for this many devices, before they are restored.
+    pub fn reserve(&mut self, devices: usize) {
+        self.fleet.reserve(devices);
+    }
+
+    /// Adds a stored device. In order of key, a sweep later writes rows that lie together.
     pub fn restore(&mut self, now: Stamp, mut facts: Facts) -> Result<(), MissingProfile> {
         let profile =
             self.profile_index(&facts.registration.profile).ok_or_else(|| MissingProfile {
@@ -114,19 +125,32 @@ impl Presence {
             status.heard = listened;
         }
         status.heard = status.heard.min(listened);
-        status.will = status.will.map(|will| will.min(listened));
+        status.rare.edit(|it| it.will = it.will.map(|will| will.min(listened)));
         self.counts.add(status.state, 1);
         self.journal.late_devices += usize::from(status.late);
-        let gateway = facts.registration.parent.as_ref().and_then(|id| self.fleet.find(id));
+        let (id, parent) = (facts.id.clone(), facts.registration.parent.clone());
         let handle = self.fleet.insert(Device::new(facts, profile, now.moment));
-        self.fleet.set_gateway(handle, gateway);
+
         if unsure {
             // An orderly stop will vouch for the stored value, so it must be this one.
             self.touch(handle, Unsaved::Sighting);
         }
+        // A device that a gateway adopted may be older than the gateway.
+        let gateway = parent.as_ref().and_then(|parent| self.fleet.find(parent));
+        match parent.filter(|_| gateway.is_none()) {
+            Some(parent) => self.journal.early_sensors.entry(parent).or_default().push(handle),
+            None => self.resume_under(now, handle, gateway),
+        }
+        for sensor in self.journal.early_sensors.remove(&id).unwrap_or_default() {
+            self.resume_under(now, sensor, Some(handle));
+        }
+        Ok(())
+    }
+
+    fn resume_under(&mut self, now: Stamp, handle: Handle, gateway: Option<Handle>) {
+        self.fleet.set_gateway(handle, gateway);
         self.retime(handle, now.moment);
         self.arm(handle);
-        Ok(())
     }
 
     pub fn has_changes(&self) -> bool {
@@ -160,6 +184,7 @@ impl Presence {
             configs: take(&mut self.journal.configs).into_iter().map(config_of).collect(),
             removed: take(&mut self.journal.removed),
             transitions: take(&mut self.journal.transitions),
+            fell_due: take(&mut self.journal.fell_due),
             spells: take(&mut self.journal.spells),
             duplicates: take(&mut self.journal.duplicates),
             ..Changes::default()
@@ -191,6 +216,7 @@ impl Presence {
             self.journal.unsaved.push(handle);
         }
         *unsaved = level.max(*unsaved);
+        self.move_outlook(handle);
     }
 
     pub(crate) fn set_late(&mut self, handle: Handle, late: bool) {
@@ -204,13 +230,17 @@ impl Presence {
     /// Asks for the writes that only the passing of time makes due.
     pub(crate) fn sweep(&mut self, now: Moment) {
         let journal = &mut self.journal;
-        let sweep_due = now - journal.swept >= SWEEP_INTERVAL;
+        let span = self.fleet.span();
+        let interval = SWEEP_INTERVAL.min(SWEEP_ROUND / span.div_ceil(SWEEP_AT_MOST).max(1) as i64);
+        let sweep_due = now - journal.swept >= interval;
         if sweep_due || (journal.late_devices > 0 && now - journal.checkpointed >= LATE_INTERVAL) {
             (journal.checkpoint_due, journal.checkpointed) = (true, now);
         }
         if sweep_due {
-            let (from, span) = (journal.sweep_from, self.fleet.span());
-            let to = span.min(from + SWEEP_AT_LEAST.max(span.div_ceil(SWEEP_STEPS)));
+            let step =
+                span * (now - journal.swept).min(interval * 2).0 as usize / SWEEP_ROUND.0 as usize;
+            let (from, to) =
+                (journal.sweep_from, span.min(journal.sweep_from + step.max(SWEEP_AT_LEAST)));
             (journal.swept, journal.sweep_from) = (now, if to == span { 0 } else { to });
             self.queue_sightings(from..to);
         }
@@ -226,7 +256,7 @@ impl Presence {
 impl Changes {
     /// Commits the devices' part to a store in memory, for simulations.
     pub fn apply_to(&mut self, stored: &mut BTreeMap<DeviceKey, Facts>) {
-        self.removed.iter().for_each(|key| _ = stored.remove(key));
+        self.removed.iter().for_each(|(key, _)| _ = stored.remove(key));
         stored.extend(self.devices.drain(..).map(|facts| (facts.key, facts)));
         for (key, status) in self.statuses.drain(..) {
             stored.entry(key).and_modify(|facts| facts.status = status);
@@ -239,15 +269,17 @@ impl Changes {
 
 impl Sighting {
     fn of(facts: &Facts) -> Self {
-        let DeviceStatus { last_seen, heard, rssi, timeout, backlog, dropped, .. } = facts.status;
-        let losses = facts.status.losses.clone();
+        let DeviceStatus { last_seen, heard, rssi, timeout, ref rare, .. } = facts.status;
+        let (losses, backlog, dropped) = (rare.losses.clone(), rare.backlog, rare.dropped);
         Self { key: facts.key, last_seen, heard, rssi, timeout, losses, backlog, dropped }
     }
 
     fn apply_to(&self, status: &mut DeviceStatus) {
         (status.last_seen, status.heard, status.rssi) = (self.last_seen, self.heard, self.rssi);
-        (status.timeout, status.backlog, status.dropped) =
-            (self.timeout, self.backlog, self.dropped);
-        status.losses.clone_from(&self.losses);
+        status.timeout = self.timeout;
+        status.rare.edit(|it| {
+            (it.backlog, it.dropped) = (self.backlog, self.dropped);
+            it.losses.clone_from(&self.losses);
+        });
     }
 }

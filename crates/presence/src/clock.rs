@@ -87,6 +87,11 @@ impl Clock {
         self.through.wall
     }
 
+    /// The real moment at which listening time reached [`Clock::now`].
+    pub fn through(&self) -> Moment {
+        self.through.moment
+    }
+
     pub fn era(&self) -> u32 {
         self.era
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use stillup_protocol::{DeviceConfig, DeviceId, Fault, Moment, Span, Timestamp};
 
+use crate::sparse::{Blank, Sparse};
 use crate::{Losses, Reason, State};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -47,6 +48,21 @@ pub struct DeviceStatus {
     pub heard: Moment,
     /// The next heartbeat is overdue, so `heard` is stored promptly and can be trusted.
     pub late: bool,
+    /// Signs of life counted while RECOVERING.
+    pub signs: u8,
+    pub declared_period: Option<Span>,
+    pub acked_version: u32,
+    /// T in force.
+    pub period: Span,
+    pub timeout: Span,
+    pub firmware: Option<Arc<str>>,
+    pub rssi: Option<i16>,
+    pub rare: Sparse<RareStatus>,
+}
+
+/// The part of a status that is blank for a healthy device with a fixed timeout.
+#[derive(Debug, Clone, PartialEq)]
+pub struct RareStatus {
     /// When a will arrived that no sign of life has cancelled.
     pub will: Option<Moment>,
     /// No TIMEOUT or LWT falls before this.
@@ -55,25 +71,33 @@ pub struct DeviceStatus {
     pub graced: bool,
     /// When a gateway that came back will have watched this sensor for a whole timeout.
     pub watched_at: Moment,
-    /// Signs of life counted while RECOVERING.
-    pub signs: u8,
-    pub declared_period: Option<Span>,
     /// The longer period that stays in force until the device adopts a shorter setting.
     pub held_period: Option<Span>,
-    pub acked_version: u32,
-    /// T in force.
-    pub period: Span,
-    pub timeout: Span,
     /// What an adaptive timeout remembers of recent losses.
     pub losses: Option<Box<Losses>>,
-    pub firmware: Option<Arc<str>>,
-    pub rssi: Option<i16>,
     pub fault: Option<Fault>,
     /// Records that wait in a gateway's spool, and that it has dropped.
     pub backlog: u32,
     pub dropped: u32,
     /// Two connections seem to be displacing each other.
     pub duplicate_identity: bool,
+}
+
+impl Blank for RareStatus {
+    fn blank() -> &'static Self {
+        &Self {
+            will: None,
+            not_before: Moment(0),
+            graced: false,
+            watched_at: Moment(0),
+            held_period: None,
+            losses: None,
+            fault: None,
+            backlog: 0,
+            dropped: 0,
+            duplicate_identity: false,
+        }
+    }
 }
 
 impl DeviceStatus {
@@ -86,23 +110,14 @@ impl DeviceStatus {
             last_seen: None,
             heard: Moment(i64::MIN),
             late: false,
-            will: None,
-            not_before: Moment::default(),
-            graced: false,
-            watched_at: Moment::default(),
             signs: 0,
             declared_period: None,
-            held_period: None,
             acked_version: 0,
             period: Span::ZERO,
             timeout: Span::ZERO,
-            losses: None,
             firmware: None,
             rssi: None,
-            fault: None,
-            backlog: 0,
-            dropped: 0,
-            duplicate_identity: false,
+            rare: Sparse::default(),
         }
     }
 

@@ -1,6 +1,7 @@
 //! The devices of one shard, by handle and by id.
 
 use std::hash::{BuildHasher, Hash, RandomState};
+use std::num::{NonZeroU32, NonZeroU64};
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
@@ -8,7 +9,8 @@ use hashbrown::{HashMap, HashSet, HashTable};
 use stillup_protocol::Moment;
 
 use crate::sensors::Witness;
-use crate::{Facts, Registration};
+use crate::sparse::{Blank, Sparse};
+use crate::{Facts, Registration, State};
 
 #[derive(Debug, Default)]
 pub(crate) struct Fleet {
@@ -23,7 +25,7 @@ pub(crate) struct Fleet {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct Handle(u32);
+pub(crate) struct Handle(NonZeroU32);
 
 /// A device's facts, and what need not outlive the process.
 #[derive(Debug)]
@@ -34,21 +36,39 @@ pub(crate) struct Device {
     /// The clock's era when it was last heard.
     pub era: u32,
     /// A fingerprint of the last connection id heard.
-    pub conn: Option<u64>,
-    pub conn_changed: Moment,
-    /// Connection changes in quick succession.
-    pub displacements: u8,
-    /// The real moments of the last `online` announcement, and of the last confirming sign.
+    pub conn: Option<NonZeroU64>,
+    /// The real moment of the last `online` announcement.
     pub announced: Moment,
-    pub counted: Moment,
-    /// Since when, in listening time, it has kept the pace of a shorter period that it was set.
-    pub paced_since: Moment,
-    /// For a sensor: which answer was its last, and what its gateway says of it.
-    pub answer: Option<u64>,
+    pub streaks: Sparse<Streaks>,
+    /// For a sensor: a fingerprint of its last answer, and what its gateway says of it.
+    pub answer: Option<NonZeroU64>,
     pub witness: Witness,
     pub unsaved: Unsaved,
     /// It is on the list of devices stamped ahead of listening time.
     pub ahead: bool,
+    /// It is on the list of devices whose outlook has moved.
+    pub moved: bool,
+}
+
+/// What is being counted while a device settles.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Streaks {
+    /// Connection changes in quick succession, and the real moment of the last.
+    pub displacements: Option<(u8, Moment)>,
+    /// While RECOVERING: the real moment of the last sign that counted.
+    pub counted: Option<Moment>,
+    /// Since when, in listening time, it has kept the pace of a shorter period that it was set.
+    pub paced_since: Option<Moment>,
+}
+
+impl Blank for Streaks {
+    fn blank() -> &'static Self {
+        &Self { displacements: None, counted: None, paced_since: None }
+    }
+}
+
+pub(crate) fn fingerprint(value: u64) -> NonZeroU64 {
+    NonZeroU64::new(value).unwrap_or(NonZeroU64::MAX)
 }
 
 /// How much of a device differs from the store. Each level includes those before it.
@@ -68,29 +88,31 @@ pub(crate) struct Interner<T: ?Sized> {
 }
 
 impl Handle {
+    fn at(index: usize) -> Self {
+        Self(NonZeroU32::MIN.saturating_add(index as u32))
+    }
+
     pub fn index(self) -> usize {
-        self.0 as usize
+        self.0.get() as usize - 1
     }
 }
 
 impl Device {
     pub fn new(facts: Facts, profile: u16, now: Moment) -> Self {
-        let long_ago = Moment(i64::MIN);
+        let counted = (facts.status.state == State::Recovering).then_some(now);
         Self {
             facts,
             gateway: None,
             profile,
             era: 0,
             conn: None,
-            conn_changed: long_ago,
-            displacements: 0,
-            announced: long_ago,
-            counted: now,
-            paced_since: Moment::NEVER,
+            announced: Moment(i64::MIN),
+            streaks: Streaks { counted, displacements: None, paced_since: None }.into(),
             answer: None,
             witness: Witness::Unsure,
             unsaved: Unsaved::Nothing,
             ahead: false,
+            moved: false,
         }
     }
 }
@@ -106,7 +128,17 @@ impl Fleet {
     }
 
     pub fn handle_at(&self, index: usize) -> Option<Handle> {
-        self.devices.get(index)?.as_ref().map(|_| Handle(index as u32))
+        self.devices.get(index)?.as_ref().map(|_| Handle::at(index))
+    }
+
+    pub fn handles(&self) -> impl Iterator<Item = Handle> {
+        (0..self.span()).filter_map(|index| self.handle_at(index))
+    }
+
+    /// Growing by steps would hash every id again at each.
+    pub fn reserve(&mut self, devices: usize) {
+        self.devices.reserve(devices);
+        self.by_id.reserve(devices, |handle| hash_of(&self.hasher, &self.devices, *handle));
     }
 
     pub fn get_mut(&mut self, handle: Handle) -> Option<&mut Device> {
@@ -121,13 +153,10 @@ impl Fleet {
         let hash = self.hasher.hash_one(device.facts.id.as_str());
         let handle = self.free.pop().unwrap_or_else(|| {
             self.devices.push(None);
-            Handle(self.devices.len() as u32 - 1)
+            Handle::at(self.devices.len() - 1)
         });
         self.devices[handle.index()] = Some(device);
-        self.by_id.insert_unique(hash, handle, |other| {
-            let other = self.devices[other.index()].as_ref();
-            self.hasher.hash_one(other.map_or("", |device| device.facts.id.as_str()))
-        });
+        self.by_id.insert_unique(hash, handle, |it| hash_of(&self.hasher, &self.devices, *it));
         handle
     }
 
@@ -158,6 +187,10 @@ impl Fleet {
     }
 }
 
+fn hash_of(hasher: &RandomState, devices: &[Option<Device>], handle: Handle) -> u64 {
+    hasher.hash_one(devices[handle.index()].as_ref().map_or("", |it| it.facts.id.as_str()))
+}
+
 impl Index<Handle> for Fleet {
     type Output = Device;
 
@@ -185,5 +218,14 @@ impl<T: ?Sized + Eq + Hash> Interner<T> {
             self.sweep_at = self.values.len() * 2 + 64;
         }
         self.values.get_or_insert(value).clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    /// With its timer and its place in the index, this is all that a healthy device takes.
+    #[test]
+    fn a_device_stays_small() {
+        assert!(size_of::<Option<super::Device>>() <= 208, "{}", size_of::<super::Device>());
     }
 }

@@ -1,5 +1,6 @@
 //! Deadlines, and the transitions that they make.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use stillup_protocol::{Moment, Span, Stamp};
@@ -25,6 +26,8 @@ pub struct Presence {
     pub(crate) timers: Timers,
     pub(crate) journal: Journal,
     pub(crate) counts: Counts,
+    /// Devices whose outlook has moved, while a view follows them.
+    pub(crate) moved: Option<VecDeque<Handle>>,
     /// Devices stamped with a listening time that no probe has confirmed yet.
     ahead: Vec<Handle>,
     /// The end of the latest grace that has put off a verdict.
@@ -47,6 +50,7 @@ impl Presence {
             timers: Timers::default(),
             journal: Journal::new(resumed, now.moment),
             counts: Counts::default(),
+            moved: None,
             ahead: Vec::new(),
             grace_holds_until: Moment::default(),
             settings,
@@ -62,8 +66,7 @@ impl Presence {
     }
 
     pub fn devices(&self) -> impl Iterator<Item = &Facts> {
-        let handles = (0..self.fleet.span()).filter_map(|index| self.fleet.handle_at(index));
-        handles.map(|handle| &self.fleet[handle].facts)
+        self.fleet.handles().map(|handle| &self.fleet[handle].facts)
     }
 
     pub fn counts(&self) -> Counts {
@@ -98,6 +101,7 @@ impl Presence {
             Progress::Resumed(spell) => {
                 self.journal.spells.extend(spell);
                 self.confirm_stamps(true);
+                self.move_all_outlooks();
             }
         }
         for handle in self.timers.due(self.clock.now()) {
@@ -121,13 +125,14 @@ impl Presence {
         ahead.retain(|handle| {
             let Some(device) = self.fleet.get_mut(*handle) else { return false };
             let status = &mut device.facts.status;
-            device.ahead = !after_spell && status.will.unwrap_or(status.heard) > now;
+            device.ahead = !after_spell && status.rare.will.unwrap_or(status.heard) > now;
             if device.ahead || !after_spell {
                 return device.ahead;
             }
             status.heard = status.heard.min(now);
-            status.will = status.will.map(|will| will.min(now));
-            let level = if status.will.is_some() { Unsaved::Status } else { Unsaved::Sighting };
+            status.rare.edit(|it| it.will = it.will.map(|will| will.min(now)));
+            let level =
+                if status.rare.will.is_some() { Unsaved::Status } else { Unsaved::Sighting };
             self.touch(*handle, level);
             self.arm(*handle);
             false
@@ -151,8 +156,8 @@ impl Presence {
         let era = self.fleet[handle].era;
         let is_trusted =
             |will: &Moment| !profile.adaptive && !self.clock.was_interrupted_since(era, *will);
-        let will = status.will.filter(is_trusted).map(|will| will + profile.will_hold);
-        status.deadline().min(will.unwrap_or(Moment::NEVER)).max(status.not_before)
+        let will = status.rare.will.filter(is_trusted).map(|will| will + profile.will_hold);
+        status.deadline().min(will.unwrap_or(Moment::NEVER)).max(status.rare.not_before)
     }
 
     pub(crate) fn late_after(&self, handle: Handle) -> Span {
@@ -174,7 +179,9 @@ impl Presence {
     fn fire(&mut self, now: Stamp, handle: Handle) {
         self.set_late(handle, true);
         if self.is_overdue(handle, self.clock.now()) {
-            let will = self.fleet[handle].facts.status.will;
+            let will = self.fleet[handle].facts.status.rare.will;
+            let overdue_by = self.clock.now() - self.verdict_at(handle);
+            self.journal.fell_due.push(self.clock.through() - overdue_by);
             self.step(now, handle, if will.is_some() { Trigger::Lwt } else { Trigger::Timeout });
         }
         self.arm(handle);
@@ -187,9 +194,8 @@ impl Presence {
         }
         let device = &mut self.fleet[handle];
         match self.clock.grace_for(device.era) {
-            Some(end) if end > now && !device.facts.status.graced => {
-                device.facts.status.graced = true;
-                device.facts.status.not_before = end;
+            Some(end) if end > now && !device.facts.status.rare.graced => {
+                device.facts.status.rare.edit(|it| (it.graced, it.not_before) = (true, end));
                 self.grace_holds_until = self.grace_holds_until.max(end);
                 self.touch(handle, Unsaved::Status);
                 false
@@ -203,11 +209,12 @@ impl Presence {
         let (device, profile) = (&self.fleet[handle], self.profile(handle));
         let status = &device.facts.status;
         let setting = device.facts.registration.period.unwrap_or(profile.period);
-        let own =
-            status.declared_period.unwrap_or(setting.max(status.held_period.unwrap_or_default()));
+        let own = status
+            .declared_period
+            .unwrap_or(setting.max(status.rare.held_period.unwrap_or_default()));
         let gateways = device.gateway.map(|gateway| self.fleet[gateway].facts.status.period);
         let period = own.max(gateways.unwrap_or_default());
-        let learnt = status.losses.as_ref().filter(|_| profile.adaptive);
+        let learnt = status.rare.losses.as_ref().filter(|_| profile.adaptive);
         let timeout = period.scale(learnt.map_or(profile.k, |losses| losses.k(profile)));
         let is_learnt = learnt.is_some();
         if (period, timeout) == (status.period, status.timeout) {
@@ -218,7 +225,8 @@ impl Presence {
         let period_changed = std::mem::replace(&mut status.period, period) != period;
         if status.state.is_live() && timeout < status.timeout && status.heard < now {
             // The silence so far was measured against the longer timeout.
-            status.not_before = status.not_before.max(status.deadline().min(now + timeout));
+            let owed = status.deadline().min(now + timeout);
+            status.rare.edit(|it| it.not_before = it.not_before.max(owed));
         }
         status.timeout = timeout;
         // An adaptive timeout moves with heartbeats, and those cost no write.
@@ -240,9 +248,11 @@ impl Presence {
         let from = status.state;
         let Some((to, reason)) = from.after(status.reason, event) else { return };
         self.set_late(handle, false);
-        let Facts { key, id, registration, status, .. } = &mut self.fleet[handle].facts;
+        let device = &mut self.fleet[handle];
+        device.streaks.edit(|it| it.counted = None);
+        let Facts { key, id, registration, status, .. } = &mut device.facts;
         (status.state, status.reason, status.signs) = (to, reason, 0);
-        status.will = status.will.filter(|_| to.is_live());
+        status.rare.edit(|it| it.will = it.will.filter(|_| to.is_live()));
         status.version += 1;
         if to != from {
             status.state_changed = now.wall;

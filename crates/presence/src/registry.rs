@@ -89,7 +89,10 @@ impl Presence {
                 old.config_version.max(status.acked_version).checked_add(1).unwrap_or(1);
             // A device that is already running keeps its pace until it shows otherwise.
             let running = status.state != State::Inactive && device.gateway.is_none();
-            status.held_period = running.then_some(status.period);
+            let held = running.then_some(status.period);
+            status.rare.edit(|it| it.held_period = held);
+            let paced_since = held.map(|_| status.heard);
+            device.streaks.edit(|it| it.paced_since = it.paced_since.or(paced_since));
             self.journal.configs.push(id.clone());
         }
         for sensor in self.fleet.sensors(handle).to_vec() {
@@ -113,7 +116,7 @@ impl Presence {
             self.set_late(handle, false);
             let facts = &self.fleet[handle].facts;
             self.counts.add(facts.status.state, -1);
-            self.journal.removed.push(facts.key);
+            self.journal.removed.push((facts.key, facts.id.clone()));
             self.journal.configs.extend(facts.registration.config().map(|_| facts.id.clone()));
             self.timers.set(handle, Moment::NEVER);
             self.fleet.remove(handle);

@@ -7,7 +7,7 @@ use stillup_protocol::{
     Stamp,
 };
 
-use crate::fleet::{Handle, Unsaved};
+use crate::fleet::{Handle, Unsaved, fingerprint};
 use crate::{Facts, Ignored, Presence, Registration, State, Trigger};
 
 /// After a restart, an answer must be this much newer than the stored one to count as another.
@@ -51,7 +51,9 @@ impl Presence {
         self.set_fault(gateway, report.fault.as_ref());
         let count = |records: u64| u32::try_from(records).unwrap_or(u32::MAX);
         let status = &mut self.fleet[gateway].facts.status;
-        (status.backlog, status.dropped) = (count(report.backlog), count(report.dropped));
+        status
+            .rare
+            .edit(|it| (it.backlog, it.dropped) = (count(report.backlog), count(report.dropped)));
         let known = self.fleet.sensors(gateway).to_vec();
         for sensor in &known {
             self.fleet[*sensor].witness = Witness::Unlisted;
@@ -115,7 +117,7 @@ impl Presence {
             parent: Some(parent.id.clone()),
             ..Registration::clone(own)
         };
-        self.fleet[sensor].facts.status.will = None;
+        self.fleet[sensor].facts.status.rare.edit(|it| it.will = None);
         self.move_under(now, sensor, Some(gateway), registration);
         Ok(sensor)
     }
@@ -158,7 +160,7 @@ impl Presence {
         };
         if device.witness == Witness::Alive {
             // Delay on the way shifts an answer's apparent time, but not the gateway's own.
-            let answer = report.boot.0.wrapping_add_signed((report.up - seen.age).0);
+            let answer = fingerprint(report.boot.0.wrapping_add_signed((report.up - seen.age).0));
             let is_newer = match device.answer.replace(answer) {
                 Some(last) => last != answer,
                 None => {
@@ -181,8 +183,9 @@ impl Presence {
     /// once per silence, so that one that keeps restarting hides no death.
     fn allow_watch(&mut self, now: Stamp, sensor: Handle, watched: Span) {
         let status = &mut self.fleet[sensor].facts.status;
-        if status.state.is_live() && status.watched_at == Moment::default() {
-            status.watched_at = self.clock.stamp(now.moment) + status.timeout - watched;
+        if status.state.is_live() && status.rare.watched_at == Moment::default() {
+            let watched_at = self.clock.stamp(now.moment) + status.timeout - watched;
+            status.rare.edit(|it| it.watched_at = watched_at);
             self.touch(sensor, Unsaved::Status);
         }
     }
@@ -208,11 +211,12 @@ impl Presence {
     }
 
     fn set_fault(&mut self, handle: Handle, fault: Option<&Fault>) {
-        let old = &mut self.fleet[handle].facts.status.fault;
-        if old.as_ref() != fault {
+        let rare = &mut self.fleet[handle].facts.status.rare;
+        if rare.fault.as_ref() != fault {
             // Details such as an implausible value change with every poll, and are not worth a write.
-            let cause_changed = old.as_ref().map(|old| old.cause) != fault.map(|new| new.cause);
-            *old = fault.cloned();
+            let cause_changed =
+                rare.fault.as_ref().map(|old| old.cause) != fault.map(|new| new.cause);
+            rare.edit(|it| it.fault = fault.cloned());
             if cause_changed {
                 self.touch(handle, Unsaved::Status);
             }
@@ -232,7 +236,7 @@ impl Presence {
         for sensor in self.fleet.sensors(gateway).to_vec() {
             let (witness, status) = (self.fleet[sensor].witness, &self.fleet[sensor].facts.status);
             let missed = witness == Witness::Silent
-                || (witness != Witness::Alive && at >= status.watched_at);
+                || (witness != Witness::Alive && at >= status.rare.watched_at);
             if status.is_behind_gateway() && gateway_online {
                 if witness == Witness::Alive {
                     self.step(now, sensor, Trigger::Heartbeat);
@@ -264,7 +268,8 @@ impl Presence {
             }
             if device.witness != Witness::Alive {
                 // It may have spoken while the gateway was off, so it gets a whole timeout.
-                status.watched_at = at + status.timeout;
+                let watched_at = at + status.timeout;
+                status.rare.edit(|it| it.watched_at = watched_at);
             }
             if device.witness != Witness::Silent && status.deadline() > at {
                 self.step(now, sensor, Trigger::Gateway);

@@ -2,7 +2,7 @@
 
 use stillup_protocol::{ConfigAck, Conn, Heartbeat, Moment, Report, Span, Stamp, Status, words};
 
-use crate::fleet::{Handle, Unsaved};
+use crate::fleet::{Handle, Streaks, Unsaved, fingerprint};
 use crate::{Facts, Presence, State, Trigger};
 
 /// An anonymous will this soon after an announcement belongs to the connection before.
@@ -67,7 +67,7 @@ impl Presence {
             Message::Status(Status::Will(conn)) => {
                 self.check_fence(now, handle, conn.as_ref())?;
                 let at = self.stamp(handle, now.moment);
-                self.fleet[handle].facts.status.will.get_or_insert(at);
+                self.fleet[handle].facts.status.rare.edit(|it| it.will = it.will.or(Some(at)));
                 self.touch(handle, Unsaved::Status);
                 self.arm(handle);
             }
@@ -102,7 +102,8 @@ impl Presence {
     pub(crate) fn declare(&mut self, now: Stamp, handle: Handle, period: Option<Span>) {
         let status = &mut self.fleet[handle].facts.status;
         if period.is_some() && period != status.declared_period {
-            (status.declared_period, status.held_period) = (period, None);
+            status.declared_period = period;
+            status.rare.edit(|it| it.held_period = None);
             self.touch(handle, Unsaved::Status);
             self.retime(handle, now.moment);
         }
@@ -111,16 +112,19 @@ impl Presence {
     fn note_connection(&mut self, now: Stamp, handle: Handle, conn: &Conn) {
         let sleeps = self.profile(handle).sleeps;
         let device = &mut self.fleet[handle];
-        if now.moment - device.conn_changed > DISPLACEMENT_WINDOW {
-            device.displacements = 0;
-        }
-        let fingerprint = conn.fingerprint();
-        if device.conn.replace(fingerprint).is_some_and(|old| old != fingerprint) && !sleeps {
-            device.conn_changed = now.moment;
-            device.displacements = device.displacements.saturating_add(1);
-        }
-        let duplicate = device.displacements >= DISPLACEMENTS;
-        if std::mem::replace(&mut device.facts.status.duplicate_identity, duplicate) != duplicate {
+        let conn = fingerprint(conn.fingerprint());
+        let is_displaced = device.conn.replace(conn).is_some_and(|old| old != conn) && !sleeps;
+        let duplicate = device.streaks.edit(|Streaks { displacements, .. }| {
+            displacements.take_if(|(_, last)| now.moment - *last > DISPLACEMENT_WINDOW);
+            let count =
+                displacements.map_or(0, |(count, _)| count).saturating_add(is_displaced.into());
+            if is_displaced {
+                *displacements = Some((count, now.moment));
+            }
+            count >= DISPLACEMENTS
+        });
+        if device.facts.status.rare.duplicate_identity != duplicate {
+            device.facts.status.rare.edit(|it| it.duplicate_identity = duplicate);
             self.journal.duplicates.extend(duplicate.then(|| device.facts.id.clone()));
             self.touch(handle, Unsaved::Status);
         }
@@ -141,7 +145,12 @@ impl Presence {
                 self.step(now, handle, Trigger::Heartbeat);
                 self.count_sign(now, handle, given);
             }
-            State::Recovering if given - self.fleet[handle].counted >= status.period / 2 => {
+            State::Recovering
+                if self.fleet[handle]
+                    .streaks
+                    .counted
+                    .is_none_or(|last| given - last >= status.period / 2) =>
+            {
                 self.count_sign(now, handle, given);
             }
             State::Recovering => {}
@@ -159,27 +168,27 @@ impl Presence {
         // A gap with a spell in it may be our loss, and says nothing about the device.
         let measured = unbroken && status.last_seen.is_some();
         // One short gap shows nothing: telemetry may have followed a heartbeat.
-        if !measured
-            || status.held_period.is_none()
-            || gap > setting.unwrap_or(profile.period) * 5 / 4
-        {
-            device.paced_since = heard;
-        }
-        let adopted = heard - device.paced_since >= status.timeout;
+        let on_pace = measured && gap <= setting.unwrap_or(profile.period) * 5 / 4;
+        let paced_since = device.streaks.paced_since.filter(|_| on_pace).unwrap_or(heard);
+        let held = status.rare.held_period;
+        let adopted = held.is_some() && heard - paced_since >= status.timeout;
+        device.streaks.edit(|it| it.paced_since = held.filter(|_| !adopted).map(|_| paced_since));
         let learns = measured && profile.adaptive;
-        if learns {
-            let periods = gap.as_secs_f64() / status.period.as_secs_f64();
-            status.losses.get_or_insert_default().observe(periods as f32);
-        }
-        let stored = status.will.take().is_some() | std::mem::take(&mut status.graced) | adopted;
-        status.held_period = status.held_period.filter(|_| !adopted);
+        let periods = gap.as_secs_f64() / status.period.as_secs_f64();
+        let stored = status.rare.edit(|it| {
+            if learns {
+                it.losses.get_or_insert_default().observe(periods as f32);
+            }
+            it.held_period = held.filter(|_| !adopted);
+            it.will.take().is_some() | std::mem::take(&mut it.graced) | adopted
+        });
         status.heard = status.heard.max(heard);
         status.last_seen = Some(now.wall - age);
         if adopted || learns {
             self.retime(handle, now.moment);
         }
-        let status = &mut self.fleet[handle].facts.status;
-        (status.not_before, status.watched_at) = Default::default();
+        let rare = &mut self.fleet[handle].facts.status.rare;
+        rare.edit(|it| (it.not_before, it.watched_at) = Default::default());
         self.touch(handle, if stored { Unsaved::Status } else { Unsaved::Sighting });
         self.arm(handle);
     }
@@ -187,7 +196,7 @@ impl Presence {
     fn count_sign(&mut self, now: Stamp, handle: Handle, given: Moment) {
         let needed = self.profile(handle).confirmations;
         let device = &mut self.fleet[handle];
-        device.counted = given;
+        device.streaks.edit(|it| it.counted = Some(given));
         device.facts.status.signs = device.facts.status.signs.saturating_add(1);
         if device.facts.status.signs >= needed {
             self.step(now, handle, Trigger::Confirm);
@@ -199,7 +208,7 @@ impl Presence {
     fn check_fence(&self, now: Stamp, handle: Handle, conn: Option<&Conn>) -> Result<(), Ignored> {
         let device = &self.fleet[handle];
         let stale = match conn {
-            Some(conn) => device.conn.is_some_and(|heard| heard != conn.fingerprint()),
+            Some(conn) => device.conn.is_some_and(|heard| heard != fingerprint(conn.fingerprint())),
             None => now.moment - device.announced <= TAKEOVER_WINDOW,
         };
         if self.profile(handle).sleeps {
@@ -223,7 +232,7 @@ impl Presence {
         }
         status.acked_version = ack.version;
         if is_current {
-            status.held_period = None;
+            status.rare.edit(|it| it.held_period = None);
             status.declared_period =
                 status.declared_period.filter(|_| registration.period.is_none());
         }

@@ -2,16 +2,16 @@ use std::borrow::Borrow;
 use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 pub const MAX_ID_LEN: usize = 64;
 
-/// 1 to 64 characters of `A-Z a-z 0-9 _ - . :`. Cheap to clone.
+/// 1 to 64 characters of `A-Z a-z 0-9 _ - . :`. Cheap to clone, and most take no allocation.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
-pub struct DeviceId(Arc<str>);
+pub struct DeviceId(SmolStr);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum IdError {

@@ -134,7 +134,11 @@ pub fn decode_text(bytes: &[u8]) -> Result<String, String> {
 /// "did you mean `x`?" if one of `known` is close to `word`, else the list.
 pub fn suggest<'k>(word: &str, known: impl IntoIterator<Item = &'k str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
-    let likeness = |candidate: &str| strsim::jaro_winkler(&word.to_lowercase(), candidate);
+    let word = word.to_lowercase();
+    let likeness = |candidate: &str| {
+        let same_start = word.get(..4).is_some_and(|start| candidate.starts_with(start));
+        strsim::jaro_winkler(&word, candidate) + if same_start { 0.1 } else { 0.0 }
+    };
     match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(nearest) if likeness(nearest) > 0.7 => format!("did you mean `{nearest}`?"),
         Some(_) => format!("use one of: {}", known.join(", ")),

@@ -2,6 +2,7 @@
 
 mod link;
 pub mod live;
+pub mod load;
 pub mod random;
 mod report;
 mod scenario;

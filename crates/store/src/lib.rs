@@ -6,6 +6,8 @@ mod history;
 mod query;
 mod sqlite;
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use stillup_presence::{Checkpoint, Counts, DeviceKey, Facts, Scope, Spell};
 use stillup_protocol::{DeviceConfig, DeviceId};
@@ -57,6 +59,12 @@ pub trait Store: AlertStore + HistoryStore + Send + Sync {
 
     /// In order of id.
     async fn devices(&self, scope: &Scope, filter: DeviceFilter) -> Result<Vec<Facts>>;
+
+    /// Every tenant's, in order of key: the quickest way through them all.
+    async fn devices_after(&self, after: DeviceKey, limit: usize) -> Result<Vec<Facts>>;
+
+    /// For every tenant that has ever had a device.
+    async fn tenant_counts(&self) -> Result<BTreeMap<String, Counts>>;
 
     /// Those of `ids` that exist, in the order asked for.
     async fn devices_by_id(&self, scope: &Scope, ids: Vec<String>) -> Result<Vec<Facts>>;

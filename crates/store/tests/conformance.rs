@@ -25,6 +25,7 @@ conformance!(
     facts_come_back_as_they_were_stored,
     a_retried_batch_is_harmless_and_a_failed_one_leaves_no_trace,
     filters_pages_and_counts_agree,
+    any_filter_gives_what_looking_at_every_device_gives,
     a_scope_hides_other_tenants,
     a_record_is_stored_once_in_any_order,
     pruning_keeps_what_is_young_or_unread_and_leaves_no_gap,
@@ -87,23 +88,25 @@ async fn facts_come_back_as_they_were_stored(shard: &mut Shard<'_>) {
         last_seen: Some(Timestamp(5)),
         heard: Moment(6),
         late: true,
-        will: Some(Moment(7)),
-        not_before: Moment(8),
-        graced: false,
-        watched_at: Moment(9),
         signs: 10,
         declared_period: Some(Span(11)),
-        held_period: Some(Span(12)),
         acked_version: 13,
         period: Span(14),
         timeout: Span(15),
-        losses: Some(Box::default()),
         firmware: Some("fw".into()),
         rssi: Some(-18),
-        fault: Some(Fault::new(FaultCause::BadCrc, "detail")),
-        backlog: 19,
-        dropped: 20,
-        duplicate_identity: true,
+        rare: Sparse::from(RareStatus {
+            will: Some(Moment(7)),
+            not_before: Moment(8),
+            graced: false,
+            watched_at: Moment(9),
+            held_period: Some(Span(12)),
+            losses: Some(Box::default()),
+            fault: Some(Fault::new(FaultCause::BadCrc, "detail")),
+            backlog: 19,
+            dropped: 20,
+            duplicate_identity: true,
+        }),
     };
     let (id, name) = ("a".parse::<DeviceId>().unwrap(), Some("一号棚".into()));
     let facts = Facts { key: DeviceKey(21), id, name, registration: registration.into(), status };
@@ -178,6 +181,59 @@ async fn filters_pages_and_counts_agree(shard: &mut Shard<'_>) {
         [State::Offline, State::Online]
     );
     assert_eq!(shard.store.history(key, history[0].id, 9).await.unwrap(), history[1..]);
+}
+
+/// Enough devices, classes and like names that a store takes each of its ways to a page.
+async fn any_filter_gives_what_looking_at_every_device_gives(shard: &mut Shard<'_>) {
+    let text = |text: String| Some(Some(text));
+    for n in 0..12_000 {
+        let id = format!("{}{n:05}", ["gh", "GH", "Gh-", "p"][n % 4]);
+        let edit = Edit {
+            name: text(format!("{} {n}", if n % 4 == 3 && n < 4000 { "Ghost" } else { "Soil" })),
+            tenant: text(format!("t{}", n % 7 / 6)),
+            region: (n % 11 > 0).then(|| Some(format!("r{}", n % 5999))),
+            kind: text(format!("k{}", n % 13 / 12)),
+            ..Edit::default()
+        };
+        shard.presence.register(shard.now, &Scope::All, &id.parse().unwrap(), &edit).unwrap();
+        if n % 17 > 0 {
+            shard.beat(&id);
+        }
+    }
+    shard.commit().await;
+    let mut all: Vec<_> = shard.presence.devices().collect();
+    all.sort_by_key(|device| &device.id);
+    let prefixes = [None, Some("gH"), Some("soil"), Some("SOIL 11"), Some("p0"), Some("x")];
+    for (choice, prefix) in (0..32).flat_map(|choice| prefixes.map(|prefix| (choice, prefix))) {
+        let chosen = |bit: u32, value: &str| (choice >> bit & 1 == 1).then(|| value.to_owned());
+        let filter = DeviceFilter {
+            state: chosen(0, "").map(|_| [State::Online, State::Inactive][choice % 3 / 2]),
+            tenant: chosen(1, "t0"),
+            kind: chosen(2, "k0"),
+            region: chosen(3, "r7"),
+            after: chosen(4, "gh00400"),
+            prefix: prefix.map(str::to_owned),
+            limit: 20,
+            ..DeviceFilter::default()
+        };
+        let is = |wanted: &Option<String>, value: Option<&str>| {
+            wanted.is_none() || wanted.as_deref() == value
+        };
+        let starts = |text: &str| {
+            prefix.is_none_or(|it| text.to_lowercase().starts_with(&it.to_lowercase()))
+        };
+        let expected = all.iter().filter(|Facts { id, name, registration, status, .. }| {
+            filter.state.is_none_or(|state| state == status.state)
+                && is(&filter.tenant, Some(&registration.tenant))
+                && is(&filter.kind, registration.kind.as_deref())
+                && is(&filter.region, registration.region.as_deref())
+                && Some(id.as_str()) > filter.after.as_deref()
+                && (starts(id) || name.as_deref().is_some_and(starts))
+        });
+        let expected: Vec<_> = expected.take(20).map(|it| &it.id).collect();
+        let found = shard.store.devices(&Scope::All, filter.clone()).await.unwrap();
+        assert_eq!(found.iter().map(|it| &it.id).collect::<Vec<_>>(), expected, "{filter:?}");
+    }
 }
 
 async fn a_scope_hides_other_tenants(shard: &mut Shard<'_>) {

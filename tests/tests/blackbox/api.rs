@@ -1,5 +1,3 @@
-use std::io::{BufRead, BufReader};
-
 use serde_json::{Value, json};
 use stillup_tests::*;
 
@@ -96,16 +94,10 @@ fn telemetry_is_a_heartbeat_and_a_reading() {
 #[test]
 fn the_event_stream_resumes_where_it_left_off() {
     let server = Server::embedded();
-    let open = |last_id: &str| {
-        let response =
-            Server::send(server.request("GET", "events").header("Last-Event-ID", last_id), "");
-        let lines = BufReader::new(response.into_body().into_reader()).lines().map(Result::unwrap);
-        lines.filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("data:")?).ok())
-    };
     let beat = |id| server.ok("POST", &format!("devices/{id}/heartbeat"), SLOW);
     beat("a");
     beat("b");
-    let (mut resumed, mut fresh) = (open("1"), open(""));
+    let (mut resumed, mut fresh) = (server.events("1"), server.events(""));
     beat("c");
     assert_eq!(
         [resumed.next(), resumed.next()],

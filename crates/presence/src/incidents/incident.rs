@@ -109,7 +109,7 @@ impl From<&Facts> for Subject {
                 kind: registration.kind.clone(),
                 profile: Some(registration.profile.clone()),
             },
-            fault: facts.status.fault.as_ref().map(|fault| fault.cause),
+            fault: facts.status.rare.fault.as_ref().map(|fault| fault.cause),
         }
     }
 }

@@ -118,9 +118,7 @@ impl Rig {
         self.now += Span::from_secs_f64(down_secs);
         let settings = self.presence.settings().clone();
         self.presence = Presence::new(settings, self.stamp(), Some(self.checkpoint));
-        let mut devices: Vec<Facts> = self.stored.values().cloned().collect();
-        devices.sort_by(|a, b| a.id.cmp(&b.id));
-        for facts in devices {
+        for facts in self.stored.values().cloned() {
             self.presence.restore(self.stamp(), facts).unwrap();
         }
         self.probe(self.now, true);

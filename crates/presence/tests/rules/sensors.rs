@@ -64,7 +64,7 @@ fn one_sensor_stops_while_its_gateway_keeps_talking() {
     field.sensors[0].1 = false;
     field.run(10);
     field.rig.expect(&["90 g.a OFFLINE/TIMEOUT"]);
-    assert_eq!(field.rig.device("g.a").fault.as_ref().unwrap().cause, FaultCause::NoReply);
+    assert_eq!(field.rig.device("g.a").rare.fault.as_ref().unwrap().cause, FaultCause::NoReply);
     field.sensors[0].1 = true;
     field.run(2);
     field.rig.expect(&["330 g.a RECOVERING/HEARTBEAT", "360 g.a ONLINE/CONFIRM"]);
@@ -165,7 +165,7 @@ fn a_sensor_removed_from_the_configuration_does_not_stay_online() {
     field.sensors.remove(0);
     field.run(5);
     field.rig.expect(&["90 g.a OFFLINE/TIMEOUT"]);
-    assert_eq!(field.rig.device("g.a").fault.as_ref().unwrap().cause, FaultCause::Removed);
+    assert_eq!(field.rig.device("g.a").rare.fault.as_ref().unwrap().cause, FaultCause::Removed);
 }
 
 #[test]
@@ -178,7 +178,7 @@ fn a_discovered_sensor_that_has_not_spoken_since_a_reboot_is_not_called_removed(
         field.rig.wait(30.0);
     }
     field.rig.expect(&["120 g.a OFFLINE/TIMEOUT"]);
-    assert_eq!(field.rig.device("g.a").fault, None);
+    assert_eq!(field.rig.device("g.a").rare.fault, None);
 }
 
 #[test]

@@ -94,8 +94,8 @@ fn two_connections_that_displace_each_other_raise_one_warning() {
         rig.wait(3.0);
     }
     assert_eq!(rig.duplicates.len(), 1);
-    assert!(rig.device("a").duplicate_identity);
+    assert!(rig.device("a").rare.duplicate_identity);
     rig.wait(40.0);
     rig.beat_with("a", r#"{"conn":49}"#);
-    assert!(!rig.device("a").duplicate_identity);
+    assert!(!rig.device("a").rare.duplicate_identity);
 }

@@ -246,9 +246,8 @@ impl Cloud {
     fn start(&mut self, now: Moment) {
         let stamp = self.stamp(now);
         let mut presence = Presence::new(self.settings.clone(), stamp, Some(self.checkpoint));
-        let mut devices: Vec<Facts> = self.stored.values().cloned().collect();
-        devices.sort_by(|a, b| a.id.cmp(&b.id));
-        let restored = devices.into_iter().try_for_each(|facts| presence.restore(stamp, facts));
+        let restored =
+            self.stored.values().try_for_each(|facts| presence.restore(stamp, facts.clone()));
         self.violations.extend(restored.err().map(|error| error.to_string()));
         self.presence = Some(presence);
     }

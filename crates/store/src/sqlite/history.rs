@@ -3,10 +3,10 @@ use rusqlite::{Connection, params};
 use stillup_presence::{Facts, Scope, State};
 use stillup_protocol::{Span, Timestamp};
 
-use super::read::{self, all, number};
+use super::read::{all, number};
 use super::rows::{self, Columns};
 use super::write::execute;
-use super::{SqliteStore, run};
+use super::{SqliteStore, list, run};
 use crate::{Cutoffs, DeviceFilter, HistoryStore, Observation, Period, Result, Step, Timeline};
 
 const HISTORY_BEGINS: &str = "history begins";
@@ -127,7 +127,7 @@ impl HistoryStore for SqliteStore {
         let scope = scope.clone();
         self.read(move |db| {
             let db = db.transaction()?;
-            read::devices(&db, &scope, &filter)?
+            list::devices(&db, &scope, &filter)?
                 .into_iter()
                 .map(|device| timeline(&db, device, period))
                 .collect()

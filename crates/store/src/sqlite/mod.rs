@@ -2,11 +2,13 @@
 
 mod alerts;
 mod history;
+mod list;
 mod open;
 mod read;
 mod rows;
 mod write;
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
@@ -83,7 +85,15 @@ impl Store for SqliteStore {
 
     async fn devices(&self, scope: &Scope, filter: DeviceFilter) -> Result<Vec<Facts>> {
         let scope = scope.clone();
-        self.read(move |db| read::devices(db, &scope, &filter)).await
+        self.read(move |db| list::devices(&*db.transaction()?, &scope, &filter)).await
+    }
+
+    async fn devices_after(&self, after: DeviceKey, limit: usize) -> Result<Vec<Facts>> {
+        self.read(move |db| read::devices_after(db, after, limit)).await
+    }
+
+    async fn tenant_counts(&self) -> Result<BTreeMap<String, Counts>> {
+        self.read(|db| read::tenant_counts(db)).await
     }
 
     async fn devices_by_id(&self, scope: &Scope, ids: Vec<String>) -> Result<Vec<Facts>> {

@@ -1,9 +1,11 @@
-use rusqlite::{Connection, Params, Result, params, params_from_iter};
-use stillup_presence::{Checkpoint, Counts, DeviceKey, Facts, Scope, Spell, State};
+use std::collections::BTreeMap;
+
+use rusqlite::{Connection, Params, Result, params};
+use stillup_presence::{Checkpoint, Counts, DeviceKey, Facts, Scope, Spell};
 use stillup_protocol::{DeviceConfig, DeviceId, Moment, Span, Timestamp};
 
 use super::rows::{self, Columns, DEVICES, TRANSITIONS};
-use crate::{DeviceFilter, FeedEntry, Period, Resume, StoredReading};
+use crate::{FeedEntry, Period, Resume, StoredReading};
 
 pub(super) fn all<T>(
     db: &Connection,
@@ -31,35 +33,9 @@ pub fn resume(db: &Connection) -> Result<Resume> {
     Ok(Resume { store_id, last_batch: last_batch.unwrap_or(0), checkpoint })
 }
 
-pub fn devices(db: &Connection, scope: &Scope, filter: &DeviceFilter) -> Result<Vec<Facts>> {
-    // Pages come in the order of an index on the narrowest filter, so none needs a sort.
-    let narrower = filter.parent.is_some() || filter.region.is_some() || filter.kind.is_some();
-    let id = if filter.state.is_some() && !narrower { "s.device_id" } else { "d.id" };
-    let pattern = filter
-        .prefix
-        .as_ref()
-        .map(|prefix| prefix.replace('\\', "\\\\").replace('%', "\\%").replace('_', "\\_") + "%");
-    let after = format!("{id} > ?");
-    let conditions = [
-        (after.as_str(), Some(filter.after.as_deref().unwrap_or_default())),
-        ("d.id = ?", filter.id.as_deref()),
-        ("state = ?", filter.state.map(State::as_str)),
-        ("d.tenant = ?", scope.tenant()),
-        ("d.tenant = ?", filter.tenant.as_deref()),
-        ("region = ?", filter.region.as_deref()),
-        ("type = ?", filter.kind.as_deref()),
-        ("parent = ?", filter.parent.as_deref()),
-        ("(d.id LIKE ? ESCAPE '\\' OR name LIKE ? ESCAPE '\\')", pattern.as_deref()),
-    ];
-    let (clauses, values): (Vec<String>, Vec<&str>) = conditions
-        .into_iter()
-        .filter_map(|(clause, value)| Some((clause, value?)))
-        .enumerate()
-        .map(|(index, (clause, value))| (clause.replace('?', &format!("?{}", index + 1)), value))
-        .unzip();
-    let sql =
-        format!("{DEVICES} WHERE {} ORDER BY {id} LIMIT {}", clauses.join(" AND "), filter.limit);
-    all(db, &sql, params_from_iter(values), rows::facts)
+pub fn devices_after(db: &Connection, after: DeviceKey, limit: usize) -> Result<Vec<Facts>> {
+    let sql = format!("{DEVICES} WHERE d.key > ? ORDER BY d.key LIMIT ?");
+    all(db, &sql, [after.0, limit as i64], rows::facts)
 }
 
 pub fn devices_by_id(db: &mut Connection, scope: &Scope, ids: &[String]) -> Result<Vec<Facts>> {
@@ -81,6 +57,15 @@ pub fn counts(db: &Connection, scope: &Scope) -> Result<Counts> {
         counts.add(state, devices);
     }
     Ok(counts)
+}
+
+pub fn tenant_counts(db: &Connection) -> Result<BTreeMap<String, Counts>> {
+    let mut tenants = BTreeMap::<_, Counts>::new();
+    let row = |mut row: Columns<'_>| Ok((row.get()?, row.word()?, row.get()?));
+    for (tenant, state, devices) in all(db, "SELECT * FROM counts", [], row)? {
+        tenants.entry(tenant).or_default().add(state, devices);
+    }
+    Ok(tenants)
 }
 
 pub fn history(

@@ -5,16 +5,18 @@ use std::sync::Arc;
 
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Result, Row};
-use stillup_presence::{DeviceKey, DeviceStatus, Facts, Losses, Registration, Transition};
+use stillup_presence::{
+    DeviceKey, DeviceStatus, Facts, Losses, RareStatus, Registration, Transition,
+};
 use stillup_protocol::{Fault, Moment, Span, Timestamp};
 
 use crate::{FeedEntry, Observation, StoredReading};
 
 pub const DEVICES: &str = "
     SELECT d.key, d.id, name, d.tenant, region, type, profile, parent, d.period, config_version,
-           state, offline_reason, version, state_changed, last_seen, heard, late, will, not_before,
-           graced, watched_at, signs, declared_period, held_period, acked_version, s.period,
-           timeout, losses, firmware, rssi, fault, fault_detail, backlog, dropped,
+           state, offline_reason, version, state_changed, last_seen, heard, late, signs,
+           declared_period, acked_version, s.period, timeout, firmware, rssi, will, not_before,
+           graced, watched_at, held_period, losses, fault, fault_detail, backlog, dropped,
            duplicate_identity
     FROM devices d JOIN device_status s USING (key)";
 
@@ -92,27 +94,30 @@ pub fn facts(mut row: Columns<'_>) -> Result<Facts> {
             last_seen: row.optional(Timestamp)?,
             heard: Moment(row.get()?),
             late: row.get()?,
-            will: row.optional(Moment)?,
-            not_before: Moment(row.get()?),
-            graced: row.get()?,
-            watched_at: Moment(row.get()?),
             signs: row.get()?,
             declared_period: row.optional(Span)?,
-            held_period: row.optional(Span)?,
             acked_version: row.get()?,
             period: Span(row.get()?),
             timeout: Span(row.get()?),
-            losses: row
-                .get::<Option<Vec<u8>>>()?
-                .and_then(|it| Losses::from_bytes(&it))
-                .map(Box::new),
             firmware: row.get()?,
             rssi: row.get()?,
-            fault: row.fault()?,
-            backlog: row.get()?,
-            dropped: row.get()?,
-            duplicate_identity: row.get()?,
+            rare: rare_status(row)?.into(),
         },
+    })
+}
+
+fn rare_status(mut row: Columns<'_>) -> Result<RareStatus> {
+    Ok(RareStatus {
+        will: row.optional(Moment)?,
+        not_before: Moment(row.get()?),
+        graced: row.get()?,
+        watched_at: Moment(row.get()?),
+        held_period: row.optional(Span)?,
+        losses: row.get::<Option<Vec<u8>>>()?.and_then(|it| Losses::from_bytes(&it)).map(Box::new),
+        fault: row.fault()?,
+        backlog: row.get()?,
+        dropped: row.get()?,
+        duplicate_identity: row.get()?,
     })
 }
 

@@ -28,12 +28,24 @@ CREATE INDEX devices_by_tenant ON devices (tenant, id);
 CREATE INDEX devices_by_region ON devices (region, id) WHERE region IS NOT NULL;
 CREATE INDEX devices_by_type ON devices (type, id) WHERE type IS NOT NULL;
 CREATE INDEX devices_by_parent ON devices (parent, id) WHERE parent IS NOT NULL;
+CREATE INDEX devices_by_name ON devices (name COLLATE NOCASE, id) WHERE name IS NOT NULL;
 CREATE INDEX devices_with_config ON devices (id) WHERE config_version > 0;
+
+-- Each combination that devices have had. '' stands for none.
+CREATE TABLE classes (
+    class  INTEGER PRIMARY KEY,
+    tenant TEXT NOT NULL,
+    region TEXT NOT NULL,
+    type   TEXT NOT NULL,
+    UNIQUE (tenant, region, type)
+);
+CREATE INDEX classes_by_region ON classes (region);
 
 CREATE TABLE device_status (
     key                INTEGER PRIMARY KEY,
     device_id          TEXT NOT NULL,
     tenant             TEXT NOT NULL,
+    class              INTEGER NOT NULL,
     state              TEXT NOT NULL,
     offline_reason     TEXT,
     version            INTEGER NOT NULL DEFAULT 0,
@@ -61,6 +73,7 @@ CREATE TABLE device_status (
     duplicate_identity INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX device_status_by_state ON device_status (state, device_id);
+CREATE INDEX device_status_by_class ON device_status (class, state, device_id);
 
 -- Kept by triggers, so that a count costs the same for any fleet and cannot drift.
 CREATE TABLE counts (
@@ -70,17 +83,29 @@ CREATE TABLE counts (
     PRIMARY KEY (tenant, state)
 ) WITHOUT ROWID;
 
+CREATE TABLE class_counts (
+    class   INTEGER NOT NULL,
+    state   TEXT NOT NULL,
+    devices INTEGER NOT NULL,
+    PRIMARY KEY (class, state)
+) WITHOUT ROWID;
+
 CREATE TRIGGER count_new AFTER INSERT ON device_status BEGIN
     INSERT INTO counts VALUES (new.tenant, new.state, 1)
+        ON CONFLICT DO UPDATE SET devices = devices + 1;
+    INSERT INTO class_counts VALUES (new.class, new.state, 1)
         ON CONFLICT DO UPDATE SET devices = devices + 1;
 END;
 CREATE TRIGGER count_removed AFTER DELETE ON device_status BEGIN
     UPDATE counts SET devices = devices - 1 WHERE tenant = old.tenant AND state = old.state;
+    UPDATE class_counts SET devices = devices - 1 WHERE class = old.class AND state = old.state;
 END;
-CREATE TRIGGER count_moved AFTER UPDATE OF state, tenant ON device_status
-WHEN new.state <> old.state OR new.tenant <> old.tenant BEGIN
+CREATE TRIGGER count_moved AFTER UPDATE OF state, class ON device_status BEGIN
     UPDATE counts SET devices = devices - 1 WHERE tenant = old.tenant AND state = old.state;
+    UPDATE class_counts SET devices = devices - 1 WHERE class = old.class AND state = old.state;
     INSERT INTO counts VALUES (new.tenant, new.state, 1)
+        ON CONFLICT DO UPDATE SET devices = devices + 1;
+    INSERT INTO class_counts VALUES (new.class, new.state, 1)
         ON CONFLICT DO UPDATE SET devices = devices + 1;
 END;
 

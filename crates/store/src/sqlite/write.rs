@@ -32,7 +32,7 @@ pub fn save_cursor(db: &Connection, follower: &str, id: i64) -> Result<()> {
 }
 
 fn changes(db: &Connection, changes: &Changes) -> Result<()> {
-    for key in &changes.removed {
+    for (key, _) in &changes.removed {
         // Its windows must not silence another device that is given its id.
         let sql = "UPDATE windows SET until = min(coalesce(until, ?2), ?2), began = min(began, ?2)
                    WHERE device_id = (SELECT id FROM devices WHERE key = ?1)";
@@ -59,52 +59,65 @@ fn device(db: &Connection, facts: &Facts) -> Result<()> {
         "REPLACE INTO devices VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         params![key, id, facts.name, tenant, region, kind, profile, parent, period, config_version],
     )?;
+    let (region, kind) = (region.as_deref().unwrap_or(""), kind.as_deref().unwrap_or(""));
+    let sql = "SELECT class FROM classes WHERE tenant = ? AND region = ? AND type = ?";
+    let class = match number(db, sql, [tenant, region, kind])? {
+        0 => number(
+            db,
+            "INSERT INTO classes VALUES (NULL, ?, ?, ?) RETURNING class",
+            [tenant, region, kind],
+        )?,
+        known => known,
+    };
     execute(
         db,
-        "INSERT INTO device_status (key, device_id, tenant, state) VALUES (?, ?, ?, ?)
-         ON CONFLICT DO UPDATE SET tenant = excluded.tenant",
-        params![key, id, tenant, facts.status.state.as_str()],
+        "INSERT INTO device_status (key, device_id, tenant, class, state) VALUES (?, ?, ?, ?, ?)
+         ON CONFLICT DO UPDATE SET tenant = excluded.tenant, class = excluded.class
+             WHERE class <> excluded.class",
+        params![key, id, tenant, class, facts.status.state.as_str()],
     )?;
     status(db, facts.key, &facts.status)
 }
 
 fn status(db: &Connection, key: DeviceKey, it: &DeviceStatus) -> Result<()> {
-    let (fault, fault_detail) = fault_columns(&it.fault);
+    // Apart, because setting a column rewrites its indexes even if the value is the same.
+    let sql = "UPDATE device_status SET state = ?2 WHERE key = ?1 AND state <> ?2";
+    execute(db, sql, params![key.0, it.state.as_str()])?;
+    let (fault, fault_detail) = fault_columns(&it.rare.fault);
     execute(
         db,
         "UPDATE device_status SET
-             state = ?, offline_reason = ?, version = ?, state_changed = ?, last_seen = ?,
-             heard = ?, late = ?, will = ?, not_before = ?, graced = ?, watched_at = ?, signs = ?,
-             declared_period = ?, held_period = ?, acked_version = ?, period = ?, timeout = ?,
-             losses = ?, firmware = ?, rssi = ?, fault = ?, fault_detail = ?,
-             backlog = ?, dropped = ?, duplicate_identity = ?
+             offline_reason = ?, version = ?, state_changed = ?, last_seen = ?, heard = ?, late = ?,
+             signs = ?, declared_period = ?, acked_version = ?, period = ?, timeout = ?,
+             firmware = ?, rssi = ?, will = ?, not_before = ?, graced = ?, watched_at = ?,
+             held_period = ?, losses = ?, fault = ?, fault_detail = ?, backlog = ?, dropped = ?,
+             duplicate_identity = ?
          WHERE key = ?",
         params![
-            it.state.as_str(),
             it.reason.map(Reason::as_str),
             it.version,
             it.state_changed.0,
             it.last_seen.map(|at| at.0),
             it.heard.0,
             it.late,
-            it.will.map(|at| at.0),
-            it.not_before.0,
-            it.graced,
-            it.watched_at.0,
             it.signs,
             it.declared_period.map(|period| period.0),
-            it.held_period.map(|period| period.0),
             it.acked_version,
             it.period.0,
             it.timeout.0,
-            it.losses.as_ref().map(|losses| losses.to_bytes()),
             it.firmware,
             it.rssi,
+            it.rare.will.map(|at| at.0),
+            it.rare.not_before.0,
+            it.rare.graced,
+            it.rare.watched_at.0,
+            it.rare.held_period.map(|period| period.0),
+            it.rare.losses.as_ref().map(|losses| losses.to_bytes()),
             fault,
             fault_detail,
-            it.backlog,
-            it.dropped,
-            it.duplicate_identity,
+            it.rare.backlog,
+            it.rare.dropped,
+            it.rare.duplicate_identity,
             key.0,
         ],
     )

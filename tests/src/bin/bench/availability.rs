@@ -4,7 +4,7 @@ use std::time::{Instant, SystemTime};
 
 use stillup_presence::{Message, Presence, Probe, Scope, Settings};
 use stillup_protocol::{Heartbeat, Moment, Span, Stamp, Timestamp};
-use stillup_store::{AlertStore, Batch, IncidentBatch, SqliteStore, Store};
+use stillup_store::{Batch, SqliteStore, Store};
 use stillup_tests::*;
 
 const DEVICES: usize = 10_000;
@@ -68,12 +68,5 @@ async fn fill(store: SqliteStore) -> i64 {
             .await
             .unwrap();
     }
-    // The followers have seen it all, as they would have.
-    let end = store.feed_end().await.unwrap();
-    store.save_cursor("mqtt", end).await.unwrap();
-    store
-        .commit_incidents(IncidentBatch { cursor: end, ..IncidentBatch::default() }.into())
-        .await
-        .unwrap();
-    end
+    crate::queries::mark_followed(&store).await
 }

@@ -7,18 +7,14 @@ use stillup_gateway::{DEFAULT_SPOOL_BYTES, Gateway, Settings, Spool};
 use stillup_protocol::{Moment, Span, Values};
 use stillup_tests::*;
 
+use crate::usage::proc_number;
+
 const PROBES: usize = 32;
 
 struct Usage {
     at: Instant,
     cpu_ns: u64,
     disk_bytes: u64,
-}
-
-fn proc_number(process: &Process, file: &str, key: &str) -> u64 {
-    let text = std::fs::read_to_string(format!("/proc/{}/{file}", process.id())).unwrap();
-    let line = text.lines().find_map(|line| line.strip_prefix(key)).unwrap();
-    line.split_whitespace().next().unwrap().parse().unwrap()
 }
 
 impl Usage {

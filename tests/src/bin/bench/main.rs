@@ -3,23 +3,48 @@
 #![allow(clippy::unwrap_used)]
 
 mod availability;
+mod baselines;
+mod broker;
 mod footprint;
+mod heartbeat;
+mod million;
+mod queries;
+mod readings;
+mod rig;
 mod traffic;
+mod ttl;
+mod usage;
 
 use std::process::ExitCode;
 
+const USAGE: &str = "usage: tests/bench NAME
+  the agent:       footprint | traffic | kills
+  the aggregator:  heartbeat | million [MINUTES] | storm | queries | readings | ttl | broker | availability";
+
 fn main() -> ExitCode {
-    match std::env::args().nth(1).as_deref() {
-        Some("footprint") => footprint::run(),
-        Some("availability") => availability::run(),
-        Some("traffic") => traffic::run(),
-        Some("kills") => {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match *arguments.iter().map(String::as_str).collect::<Vec<_>>() {
+        ["footprint"] => footprint::run(),
+        ["traffic"] => traffic::run(),
+        ["kills"] => {
             let audit = stillup_tests::kills::run(200, 1);
             println!("200 kills: {audit:?}");
             return ExitCode::from(u8::from(audit.lost + audit.doubled > 0));
         }
+        ["heartbeat"] => heartbeat::run(),
+        ["million"] => million::steady(10),
+        ["million", minutes] if let Ok(minutes @ 3..) = minutes.parse() => million::steady(minutes),
+        ["storm"] => million::storm(),
+        ["queries"] => queries::run(),
+        ["readings"] => readings::run(),
+        ["ttl"] => ttl::run(),
+        ["broker"] => broker::run(),
+        ["availability"] => availability::run(),
+        ["consume", design, port, ref url @ ..] => {
+            baselines::consume(design, port.parse().unwrap(), url.first().copied())
+        }
         _ => {
-            eprintln!("usage: tests/bench footprint | traffic | kills | availability");
+            eprintln!("{USAGE}");
             return ExitCode::from(2);
         }
     }

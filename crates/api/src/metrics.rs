@@ -1,0 +1,119 @@
+//! Prometheus's text format. No label names a device.
+
+use std::fmt::Display;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+use stillup_aggregator::Histogram;
+use stillup_presence::{self as presence, Scope};
+use stillup_store::DeliveryState;
+
+use crate::App;
+use crate::problem::Result;
+
+#[derive(Default)]
+struct Text(String);
+
+pub async fn show(State(app): State<App>) -> Result<impl IntoResponse> {
+    let (aggregator, mut text) = (&app.aggregator, Text::default());
+    let (metrics, readiness) = (aggregator.metrics(), aggregator.readiness());
+    let counts = aggregator.store().counts(&Scope::All).await?;
+    let states = presence::State::ALL.iter().map(|state| (state.as_str(), counts.of(*state)));
+    let load = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
+
+    text.labelled("messages_total", "Messages from devices.", "kind", metrics.messages());
+    text.labelled(
+        "rejects_total",
+        "Messages wholly or partly passed over.",
+        "cause",
+        metrics.rejects(),
+    );
+    text.labelled("devices", "Devices by state.", "state", states);
+    text.single("devices_limit", "presence.max_devices.", aggregator.max_devices());
+    text.labelled("transitions_total", "Committed transitions.", "to", metrics.transitions());
+    text.single("listening", "1 while silence counts.", u8::from(readiness.listening));
+    text.single("in_grace", "1 while a grace holds a verdict.", u8::from(readiness.in_grace));
+    text.single("storing", "1 while commits succeed in time.", u8::from(readiness.storing));
+    let unobserved = load(&metrics.unobserved_ms) as f64 / 1000.0;
+    text.single("unobserved_seconds_total", "Unobserved spells that have ended.", unobserved);
+    text.histogram(
+        "verdict_lateness_seconds",
+        "From falling due to being stored.",
+        &metrics.verdict_lateness,
+    );
+    text.histogram(
+        "broker_round_trip_seconds",
+        "Of the listening probe.",
+        &metrics.broker_round_trip,
+    );
+    text.histogram("commit_seconds", "Of one batch, retries included.", &metrics.commit_time);
+    text.labelled("queue_depth", "What waits for each part.", "queue", aggregator.queues().await?);
+    if let Some(whole) = aggregator.views_are_whole() {
+        text.single("redis_whole", "1 while the views in Redis are whole.", u8::from(whole));
+        text.single("redis_rebuilds_total", "Builds of the views.", load(&metrics.redis_rebuilds));
+        text.single(
+            "redis_drift_total",
+            "Entries found wrong in Redis.",
+            load(&metrics.redis_drift),
+        );
+    }
+    notifiers(&app, &mut text).await?;
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], text.0))
+}
+
+async fn notifiers(app: &App, text: &mut Text) -> Result<()> {
+    let (store, names) = (app.aggregator.store(), app.aggregator.notifiers());
+    let mut notices = [const { Vec::new() }; DeliveryState::ALL.len()];
+    let mut failing = Vec::new();
+    for name in names.iter() {
+        let counts = store.notice_counts(name).await?;
+        let latest = store.deliveries(Some(name), None, i64::MAX, 1).await?;
+        notices.iter_mut().zip(counts).for_each(|(samples, count)| samples.push((&**name, count)));
+        failing.push((&**name, u64::from(latest.first().is_some_and(|it| it.error.is_some()))));
+    }
+    let [pending, sent, failed] = notices;
+    text.labelled("notices_pending", "Notices that wait in the outbox.", "notifier", pending);
+    text.labelled("notices_sent", "Notices delivered, within retention.", "notifier", sent);
+    text.labelled("notices_failed", "Notices given up, within retention.", "notifier", failed);
+    text.labelled("notifier_failing", "1 if its latest attempt failed.", "notifier", failing);
+    Ok(())
+}
+
+impl Text {
+    fn single(&mut self, name: &str, help: &str, value: impl Display) {
+        self.head(name, help, None);
+        self.0 += &format!("stillup_{name} {value}\n");
+    }
+
+    fn labelled<'l>(
+        &mut self,
+        name: &str,
+        help: &str,
+        label: &str,
+        samples: impl IntoIterator<Item = (&'l str, u64)>,
+    ) {
+        self.head(name, help, None);
+        for (value, count) in samples {
+            self.0 += &format!("stillup_{name}{{{label}=\"{value}\"}} {count}\n");
+        }
+    }
+
+    fn histogram(&mut self, name: &str, help: &str, histogram: &Histogram) {
+        self.head(name, help, Some("histogram"));
+        let mut all = 0;
+        for (bound, count) in histogram.buckets() {
+            let bound = bound.map_or_else(|| "+Inf".to_owned(), |it| it.as_secs_f64().to_string());
+            self.0 += &format!("stillup_{name}_bucket{{le=\"{bound}\"}} {count}\n");
+            all = count;
+        }
+        let sum = histogram.sum().as_secs_f64();
+        self.0 += &format!("stillup_{name}_sum {sum}\nstillup_{name}_count {all}\n");
+    }
+
+    fn head(&mut self, name: &str, help: &str, kind: Option<&str>) {
+        let kind = kind.unwrap_or(if name.ends_with("_total") { "counter" } else { "gauge" });
+        self.0 += &format!("# HELP stillup_{name} {help}\n# TYPE stillup_{name} {kind}\n");
+    }
+}

@@ -1,0 +1,63 @@
+use std::process::Command;
+
+use redis::{FromRedisValue, ToRedisArgs};
+use tempfile::TempDir;
+
+use crate::{Process, Signal, eventually, free_port, write_certificates};
+
+/// A Redis with a password and a TLS port. `REDIS_SERVER` names another program, such as Valkey's.
+pub struct Redis {
+    pub process: Process,
+    pub port: u16,
+    pub tls_port: u16,
+    pub directory: TempDir,
+}
+
+impl Redis {
+    pub const PASSWORD: &str = "t0psecret";
+
+    pub fn start() -> Self {
+        let (directory, port, tls_port) = (tempfile::tempdir().unwrap(), free_port(), free_port());
+        write_certificates(directory.path(), 2020);
+        let config = format!(
+            "bind 127.0.0.1\nport {port}\nsave ''\nrequirepass {}\ntls-port {tls_port}\n\
+             tls-cert-file cert.pem\ntls-key-file key.pem\ntls-auth-clients no\n",
+            Self::PASSWORD
+        );
+        std::fs::write(directory.path().join("redis.conf"), config).unwrap();
+        let redis = Self { process: Self::spawn(&directory), port, tls_port, directory };
+        redis.connect();
+        redis
+    }
+
+    fn spawn(directory: &TempDir) -> Process {
+        let program = std::env::var("REDIS_SERVER").unwrap_or_else(|_| "redis-server".to_owned());
+        Process::spawn(Command::new(program).arg("redis.conf").current_dir(directory))
+    }
+
+    pub fn kill(&mut self) {
+        self.process.stop(Signal::KILL);
+    }
+
+    /// It loads what `SAVE` last wrote, if anything.
+    pub fn start_again(&mut self) {
+        self.process = Self::spawn(&self.directory);
+        self.connect();
+    }
+
+    pub fn url(&self) -> String {
+        format!("redis://:{}@127.0.0.1:{}", Self::PASSWORD, self.port)
+    }
+
+    pub fn connect(&self) -> redis::Connection {
+        eventually("Redis", || {
+            let mut connection = redis::Client::open(self.url()).ok()?.get_connection().ok()?;
+            redis::cmd("DBSIZE").exec(&mut connection).ok().map(|()| connection)
+        })
+    }
+
+    #[track_caller]
+    pub fn call<T: FromRedisValue>(&self, command: &str, arguments: impl ToRedisArgs) -> T {
+        redis::cmd(command).arg(arguments).query(&mut self.connect()).unwrap()
+    }
+}
