@@ -11,7 +11,8 @@ use stillup_sim::Scenario;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::{BrokerChoice, Config};
-use crate::serve::{Server, shutdown_signal};
+use crate::process::shutdown_signal;
+use crate::serve::Server;
 
 pub async fn run(http: Option<SocketAddr>) -> anyhow::Result<()> {
     let (shutdown, mut hangup) = (shutdown_signal()?, signal(SignalKind::hangup())?);

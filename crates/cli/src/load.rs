@@ -10,7 +10,7 @@ use stillup_protocol::{DeviceId, MAX_PERIOD, MIN_PERIOD, Span, Topics};
 use stillup_shell::{ConfigError, Progress, print};
 use stillup_sim::load::{Deaths, Load, Tally};
 
-use crate::serve::{raise_file_limit, shutdown_signal};
+use crate::process::{raise_file_limit, shutdown_signal};
 
 #[derive(clap::Args)]
 pub struct Options {

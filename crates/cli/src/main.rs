@@ -3,6 +3,7 @@ mod config;
 mod demo;
 mod load;
 mod notify;
+mod process;
 mod replay;
 mod serve;
 mod sim;
@@ -65,6 +66,7 @@ struct ConfigFile {
 }
 
 fn main() -> ExitCode {
+    process::return_large_blocks();
     match Cli::parse().command {
         Command::Demo { http } => {
             stillup_shell::run_logging(LevelFilter::ERROR, || block_on(demo::run(http)))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
 use stillup_aggregator::{Aggregator, Handle, Options, StartError};
 use stillup_mqtt::Broker;
 use stillup_protocol::Channel;
@@ -18,6 +18,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{BrokerChoice, Config};
+use crate::process::{raise_file_limit, shutdown_signal, survive_file_size_limit};
 
 /// How long the first request may be kept waiting so that it finds us listening.
 const FIRST_PROBE: Duration = Duration::from_millis(500);
@@ -34,8 +35,7 @@ pub struct Server {
 
 pub async fn run(config: Config) -> anyhow::Result<()> {
     let shutdown = shutdown_signal()?;
-    // Past a limit on file size a write then fails, as on a full disk, and does not end us.
-    let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
+    survive_file_size_limit()?;
     let mut hangups = signal(SignalKind::hangup())?;
     tokio::spawn(async move {
         while hangups.recv().await.is_some() {
@@ -176,23 +176,4 @@ fn reachable(mut address: SocketAddr) -> SocketAddr {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
     address
-}
-
-/// The usual soft limit of 1,024 files is also a limit on connections. Returns the new one.
-pub fn raise_file_limit() -> Option<u64> {
-    let limit = getrlimit(Resource::Nofile);
-    let raised = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-    if raised.is_ok() { limit.maximum } else { limit.current }
-}
-
-/// Completes on SIGTERM or SIGINT, even one that comes before it is first awaited.
-pub fn shutdown_signal() -> io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
 }

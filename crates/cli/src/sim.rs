@@ -11,7 +11,7 @@ use stillup_shell::{ConfigError, Progress, Source, print, suggest, table};
 use stillup_sim::{BUILT_IN, Report, Scenario, random, virtual_time};
 
 use crate::demo::say;
-use crate::serve::shutdown_signal;
+use crate::process::shutdown_signal;
 
 const RANDOM: &str = "random";
 

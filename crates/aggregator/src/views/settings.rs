@@ -88,6 +88,7 @@ impl Redis {
         let text = error.to_string();
         let cause = match error.code() {
             _ if error.kind() == redis::ErrorKind::AuthenticationFailed => LOGIN,
+            _ if text.contains("Authentication required") => LOGIN,
             Some("NOAUTH" | "WRONGPASS") => LOGIN,
             Some("OOM") => "it is out of memory; raise its maxmemory",
             Some("READONLY") => "it is a replica; set redis.url to the primary",
