@@ -23,10 +23,14 @@ impl Mosquitto {
 
     /// Its TLS listener's certificate becomes valid at the start of `year`.
     pub fn with_certificate_from(port: u16, year: i32) -> Self {
+        Self::configured(port, year, "allow_anonymous true")
+    }
+
+    pub fn configured(port: u16, year: i32, access: &str) -> Self {
         let (directory, tls_port) = (tempfile::tempdir().unwrap(), free_port());
         write_certificates(directory.path(), year);
         let config = format!(
-            "user root\nallow_anonymous true\nmax_queued_messages 1000000\nlistener {port} 127.0.0.1\n\
+            "user root\n{access}\nmax_queued_messages 1000000\nlistener {port} 127.0.0.1\n\
              listener {tls_port} 127.0.0.1\ncertfile cert.pem\nkeyfile key.pem\n"
         );
         std::fs::write(directory.path().join("mosquitto.conf"), config).unwrap();

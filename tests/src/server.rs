@@ -54,6 +54,28 @@ impl Server {
         command
     }
 
+    /// Another command, with the same configuration.
+    pub fn beside(&self, arguments: &str) -> Command {
+        let mut command = program("stillup");
+        command
+            .args(arguments.split(' '))
+            .arg("--config")
+            .arg(self.directory.path().join("stillup.toml"));
+        command
+    }
+
+    /// Edits the configuration, sends SIGHUP, and returns what is logged about it.
+    pub fn reload(&self, edit: impl FnOnce(String) -> String) -> String {
+        let (path, logged) =
+            (self.directory.path().join("stillup.toml"), self.process.stderr().len());
+        std::fs::write(&path, edit(std::fs::read_to_string(&path).unwrap())).unwrap();
+        self.process.signal(Signal::HUP);
+        eventually("the reload", || {
+            Some(self.process.stderr()[logged..].to_owned())
+                .filter(|it| it.contains("configuration"))
+        })
+    }
+
     pub fn ready(self) -> Self {
         self.wait_until_ready();
         self

@@ -1,4 +1,4 @@
-//! Publishes transitions and configs, on a connection apart, so that a burst delays no probe.
+//! Publishes transitions, configs and readings, on a connection apart, so that a burst delays no probe.
 
 use std::mem::take;
 use std::sync::Arc;
@@ -33,6 +33,8 @@ struct Announcer {
     shared: Arc<Shared>,
     connection: Connection,
     saved: i64,
+    /// The last reading that was published, and the last that the store was told of.
+    published: (i64, i64),
 }
 
 /// Ends once `configs` is closed and the feed is published.
@@ -61,13 +63,19 @@ async fn announce(
     let options = Options::new(&format!("{}-out", shared.client_id), KEEP_ALIVE_SECS, 0);
     let connection = Connection::open_within(CONNECT_TIMEOUT, &shared.broker, options).await?;
     let saved = shared.store.cursor(FOLLOWER).await?;
-    let mut announcer = Announcer { shared: shared.clone(), connection, saved };
+    let mut announcer = Announcer { shared: shared.clone(), connection, saved, published: (0, 0) };
+    if shared.readings.publishes() {
+        shared.readings_grew.notify_one();
+    }
     announcer.publish_all_configs(configs).await?;
     let mut feed = Feed::new(shared.clone(), Scope::All, saved);
     let mut pings = every(Span::secs(KEEP_ALIVE_SECS.into()) / 2);
     loop {
         tokio::select! {
             entries = feed.next() => announcer.publish_events(&entries?).await?,
+            () = shared.readings_grew.notified() => if announcer.publish_readings().await? {
+                shared.readings_grew.notify_one();
+            },
             changed = configs.recv() => match changed {
                 Some(changed) => announcer.publish(&changed, Delivery::Retained).await?,
                 None => break,
@@ -82,6 +90,7 @@ async fn announce(
     while let entries @ [_, ..] = &*feed.ready().await? {
         announcer.publish_events(entries).await?;
     }
+    while shared.readings.publishes() && announcer.publish_readings().await? {}
     Ok(announcer.connection.close().await?)
 }
 
@@ -124,6 +133,23 @@ impl Announcer {
             self.saved = last.id;
         }
         Ok(())
+    }
+
+    /// One page. True if there may be more.
+    async fn publish_readings(&mut self) -> Result<bool, Error> {
+        let readings = self.shared.store.unpublished(self.published.0, WINDOW).await?;
+        let messages = readings.iter().map(|reading| Outgoing {
+            topic: self.shared.topics.readings(&reading.tenant, &reading.device_id),
+            payload: to_json(reading),
+        });
+        self.publish(&messages.collect::<Vec<_>>(), Delivery::AtLeastOnce).await?;
+        let ((sent, marked), more) = (&mut self.published, readings.len() == WINDOW);
+        *sent = readings.last().map_or(*sent, |last| last.id);
+        if *sent - *marked >= if more { SAVE_EVERY } else { 1 } {
+            self.shared.store.mark_published(*sent).await?;
+            *marked = *sent;
+        }
+        Ok(more)
     }
 
     /// Returns once the broker has them all.

@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use stillup_presence::{Edit, Facts, Ignored, Presence, Profile, Refusal, Scope};
-use stillup_protocol::{Channel, DeviceId, Stamp};
+use stillup_presence::{Edit, Facts, Ignored, Presence, Refusal, Scope};
+use stillup_protocol::{DeviceId, Stamp};
 use stillup_store::{INCIDENTS_FOLLOWER, Store, StoreError};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::incidents::{Asked, Request};
 use crate::pipeline::{Input, Lookup};
-use crate::{Feed, Metrics, Readiness, Shard, Shared, announcer};
+use crate::{Feed, Metrics, Readiness, Rules, Shard, Shared, announcer, subscribe_beside};
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(10);
 const LOOKUP_TIMEOUT: Duration = Duration::from_millis(500);
@@ -72,8 +72,38 @@ impl Handle {
         Feed::new(self.shared.clone(), scope, after)
     }
 
-    pub fn notifiers(&self) -> &[Arc<str>] {
-        &self.shared.notifiers
+    pub fn rules(&self) -> Arc<Rules> {
+        self.shared.rules.borrow().clone()
+    }
+
+    /// Wholly or not at all.
+    pub async fn set_rules(&self, rules: Rules) -> Result<(), String> {
+        let Shared { broker, topics, client_id, .. } = &*self.shared;
+        let filters = rules.filters(topics, client_id);
+        // A subscription that the broker refuses would cost the intake its connection.
+        if self.readiness().listening && filters != self.rules().filters(topics, client_id) {
+            subscribe_beside(broker, client_id, filters).await?;
+        }
+        let (shared, (reply, replied)) = (self.shared.clone(), oneshot::channel());
+        let command = Input::Command(Box::new(move |shard, now| {
+            let outcome = shard.presence.reconfigure(now, rules.presence.clone());
+            if outcome.is_ok() {
+                shard.sources = rules.sources.clone();
+                shared.rules.send_replace(rules.into());
+            }
+            let _ = reply.send(outcome);
+            Box::new(|| ())
+        }));
+        let busy = CommandError::Busy.to_string();
+        self.inputs.try_send(command).map_err(|_| &busy)?;
+        replied.await.map_err(|_| busy)?.map_err(|missing| missing.to_string())?;
+        // If incidents are held up, they start over with the new rules anyway.
+        let _ = self.request(Request::ReloadAudiences).await;
+        Ok(())
+    }
+
+    pub fn notifiers(&self) -> Vec<Arc<str>> {
+        self.rules().audiences.iter().map(|it| it.name.clone()).collect()
     }
 
     /// Changes whenever notices have been queued.
@@ -98,35 +128,29 @@ impl Handle {
         answer.map_err(|_| CommandError::NotStored)?.map_err(|_| CommandError::Busy)
     }
 
-    pub fn profile(&self, name: &str) -> Option<&Profile> {
-        self.shared.settings.profiles.get(name)
-    }
-
-    pub fn max_devices(&self) -> usize {
-        self.shared.settings.max_devices
-    }
-
     /// Brings stored devices' `last_seen` and the like up to date. A state is never changed here:
-    /// a device that has moved on since it was stored is left as it was stored.
-    pub async fn freshen(&self, devices: &mut [Facts]) {
+    /// a device that has moved on since it was stored is left as it was stored. Returns for each
+    /// whether it is unverified.
+    pub async fn freshen(&self, devices: &mut [Facts]) -> Vec<bool> {
         let wanted: Vec<_> =
             devices.iter().map(|it| (it.id.clone(), it.key, it.status.version)).collect();
         let lookup = move |presence: &mut Presence| {
             let live = wanted.iter().map(|(id, key, version)| {
-                let live = presence.device(id)?;
-                (live.key == *key && live.status.version == *version).then(|| live.status.clone())
+                let live = presence
+                    .device(id)
+                    .filter(|it| it.key == *key && it.status.version == *version)?;
+                Some((live.status.clone(), presence.is_unverified(id)))
             });
             live.collect::<Vec<_>>()
         };
-        if let Ok(Some(live)) =
-            tokio::time::timeout(LOOKUP_TIMEOUT, self.with_presence(lookup)).await
-        {
-            for (device, live) in devices.iter_mut().zip(live) {
-                if let Some(live) = live {
-                    device.status = live;
-                }
-            }
-        }
+        let live = tokio::time::timeout(LOOKUP_TIMEOUT, self.with_presence(lookup)).await;
+        let mut live = live.ok().flatten().unwrap_or_default().into_iter();
+        let freshen = |device: &mut Facts| {
+            let Some((status, unverified)) = live.next().flatten() else { return false };
+            device.status = status;
+            unverified
+        };
+        devices.iter_mut().map(freshen).collect()
     }
 
     /// Runs between the shard's inputs, and must decide nothing. `None` if the shard has stopped.
@@ -171,10 +195,13 @@ impl Handle {
             if !scope.admits(shard.presence.tenant_of(&id)) {
                 return Err(Refusal::NotFound);
             }
-            shard.take(now, &id, Channel::Heartbeat, Some(&payload)).map_err(|why| match why {
-                Ignored::DeviceLimit => Refusal::DeviceLimit(shard.presence.settings().max_devices),
-                _ => Refusal::NotFound,
-            })
+            match shard.receive_heartbeat(now, &id, &payload) {
+                None => Ok(()),
+                Some(Ignored::DeviceLimit) => {
+                    Err(Refusal::DeviceLimit(shard.presence.settings().max_devices))
+                }
+                Some(_) => Err(Refusal::NotFound),
+            }
         })
         .await
     }

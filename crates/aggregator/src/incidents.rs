@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::mem::take;
 use std::sync::Arc;
 
-use stillup_presence::incidents::{Audience, Incidents, Subject};
+use stillup_presence::incidents::{Incidents, Subject};
 use stillup_presence::{DeviceKey, Facts, Scope, State};
 use stillup_protocol::{DeviceId, Span, Stamp, Timestamp};
 use stillup_store::{FeedEntry, INCIDENTS_FOLLOWER, IncidentBatch, StoreError};
@@ -20,6 +20,7 @@ const PAGE: usize = 5000;
 pub(crate) enum Request {
     Acknowledge(i64),
     ReloadWindows,
+    ReloadAudiences,
 }
 
 /// A request, and where to say whether it applied, once that is committed.
@@ -38,7 +39,7 @@ struct Driver {
 /// After any error it starts over from what is committed, so nothing is half done.
 pub(crate) async fn run(
     shared: Arc<Shared>,
-    audiences: Vec<Audience>,
+
     mut last_listened: Option<Timestamp>,
     mut requests: mpsc::Receiver<Asked>,
     stop: CancellationToken,
@@ -46,8 +47,7 @@ pub(crate) async fn run(
     let mut last_error = None;
     let follow = async {
         loop {
-            let started =
-                Driver::start(shared.clone(), audiences.clone(), last_listened.take()).await;
+            let started = Driver::start(shared.clone(), last_listened.take()).await;
             let Err(error) = async { started?.follow(&mut requests).await }.await;
             if last_error.replace(error.clone()).as_ref() != Some(&error) {
                 tracing::error!("incidents are held up, and will catch up: {error}");
@@ -61,12 +61,13 @@ pub(crate) async fn run(
 impl Driver {
     async fn start(
         shared: Arc<Shared>,
-        audiences: Vec<Audience>,
+
         last_listened: Option<Timestamp>,
     ) -> Result<Self, StoreError> {
         let ((last_id, unsettled), now) =
             (shared.store.unsettled_incidents().await?, shared.clock.now());
-        let mut incidents = Incidents::new(audiences, last_id, unsettled);
+        let mut incidents =
+            Incidents::new(shared.rules.borrow().audiences.clone(), last_id, unsettled);
         incidents.set_windows(shared.store.windows(&Scope::All, now.wall).await?);
         last_listened.inspect(|until| incidents.watch(now.wall, now.wall - *until, true));
         let cursor = shared.store.cursor(INCIDENTS_FOLLOWER).await?;
@@ -107,6 +108,9 @@ impl Driver {
         let now = self.shared.clock.now().wall;
         match request {
             Request::Acknowledge(id) => return Ok(self.incidents.acknowledge(now, id)),
+            Request::ReloadAudiences => {
+                self.incidents.set_audiences(self.shared.rules.borrow().audiences.clone())
+            }
             Request::ReloadWindows => {
                 self.incidents.set_windows(self.shared.store.windows(&Scope::All, now).await?)
             }
@@ -189,13 +193,9 @@ impl Driver {
 
     async fn find_unheard(&mut self) -> Result<(), StoreError> {
         self.looked_for_unheard = self.watched;
-        let now = self.watched.wall;
-        for (name, within) in self
-            .shared
-            .settings
-            .profiles
-            .iter()
-            .filter_map(|(name, it)| Some((name, it.expect_within?)))
+        let (now, rules) = (self.watched.wall, self.shared.rules.borrow().clone());
+        for (name, within) in
+            rules.presence.profiles.iter().filter_map(|(name, it)| Some((name, it.expect_within?)))
         {
             for device in self.shared.store.never_heard(name.clone(), now - within, PAGE).await? {
                 self.incidents.never_heard(now, Subject::from(&device), within);

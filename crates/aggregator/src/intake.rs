@@ -9,12 +9,13 @@ use std::time::Duration;
 
 use stillup_mqtt::{Connection, Delivery, Error, Incoming, Message, Options};
 use stillup_presence::Probe;
-use stillup_protocol::{Channel, MAX_PAYLOAD_BYTES, Moment, Span, to_json};
+use stillup_protocol::{MAX_PAYLOAD_BYTES, Moment, Span, to_json};
 use tokio::sync::mpsc;
 use tokio::time::{Interval, MissedTickBehavior};
 use tokio_util::sync::CancellationToken;
 
 use crate::pipeline::Input;
+use crate::trial::{PROBE_PATIENCE_SECS, swallowed, unreachable};
 use crate::{Outgoing, Reject, Shared};
 
 pub(crate) const KEEP_ALIVE_SECS: u16 = 60;
@@ -24,8 +25,8 @@ pub(crate) const RETRY: Duration = Duration::from_millis(500);
 const PING_AFTER: u32 = 5;
 const DEAD_AFTER: u32 = 15;
 /// Waking up costs more than a heartbeat does, so light traffic is left to gather this long.
-const GATHER: Duration = Duration::from_millis(10);
-const GATHER_BELOW_BYTES: usize = 8 * 1024;
+const GATHER: Duration = Duration::from_millis(25);
+const GATHER_BELOW_BYTES: usize = 12 * 1024;
 
 pub(crate) struct Intake {
     shared: Arc<Shared>,
@@ -63,15 +64,8 @@ impl Intake {
     async fn run(mut self) {
         loop {
             let Err(error) = self.listen().await;
-            let problem =
-                format!("no connection to the broker at {}: {error}", self.shared.broker.url);
-            let was_subscribed = {
-                let mut signs = self.shared.health.signs();
-                if signs.broker_error.replace(problem.clone()).as_ref() != Some(&problem) {
-                    tracing::warn!("{problem}; verdicts are paused until it is back");
-                }
-                take(&mut signs.subscribed)
-            };
+            self.complain(unreachable(&self.shared.broker, &error));
+            let was_subscribed = take(&mut self.shared.health.signs().subscribed);
             if was_subscribed && self.inputs.send(Input::ConnectionLost).await.is_err() {
                 return;
             }
@@ -79,17 +73,26 @@ impl Intake {
         }
     }
 
+    fn complain(&self, problem: String) {
+        if self.shared.health.signs().broker_error.replace(problem.clone()).as_ref()
+            != Some(&problem)
+        {
+            tracing::warn!("{problem}; verdicts are paused until it is mended");
+        }
+    }
+
     async fn listen(&mut self) -> Result<std::convert::Infallible, Error> {
-        let Shared { broker, topics, client_id, .. } = &*self.shared;
+        let Shared { broker, topics, client_id, rules, .. } = &*self.shared;
         let options = Options::new(client_id, KEEP_ALIVE_SECS, MAX_PAYLOAD_BYTES);
         let mut connection = Connection::open_within(CONNECT_TIMEOUT, broker, options).await?;
-        let filters = Channel::FROM_DEVICE.map(|channel| topics.device("+", channel));
-        connection.subscribe(filters.into_iter().chain([self.probe_topic.clone()]))?;
+        let mut rules = rules.subscribe();
+        let mut filters = rules.borrow().filters(topics, client_id);
+        connection.subscribe(filters.clone())?;
 
         let mut probes = Probes { nonce: rand::random(), sent: 0, expected: 0, dropped: false };
         let (mut scans, mut seconds) = (every(self.scan_interval), every(Span::secs(1)));
         // Counted in ticks, so that a stall of our own does not pass for the broker's.
-        let (mut quiet, mut since_probe, mut subscribed) = (0, 0, false);
+        let (mut quiet, mut since_probe, mut unanswered, mut subscribed) = (0, 0, 0, false);
         loop {
             tokio::select! {
                 incoming = connection.next() => {
@@ -101,12 +104,21 @@ impl Intake {
                     let probe = probes.next(self.shared.clock.now().moment);
                     connection.publish(self.probe_topic.clone(), probe, Delivery::AtMostOnce)?;
                 }
+                Ok(()) = rules.changed() => {
+                    let new = rules.borrow().filters(topics, client_id);
+                    resubscribe(&mut connection, &filters, &new)?;
+                    filters = new;
+                }
                 Some(acks) = self.acks.recv() => for Outgoing { topic, payload } in acks {
                     // With a full outbox it is dropped, and the gateway sends again.
                     let _ = connection.publish(topic, payload, Delivery::AtMostOnce);
                 },
                 _ = seconds.tick() => {
                     (quiet, since_probe) = (quiet + 1, since_probe + 1);
+                    unanswered += u32::from(subscribed && probes.expected == 0);
+                    if unanswered == PROBE_PATIENCE_SECS + 1 && probes.expected == 0 {
+                        self.complain(swallowed(broker, &self.probe_topic));
+                    }
                     if quiet >= DEAD_AFTER {
                         return Err(Error::Timeout);
                     } else if quiet == PING_AFTER || since_probe % PING_AFTER == 0 {
@@ -138,12 +150,13 @@ impl Intake {
         while let Some(incoming) = next {
             match incoming {
                 Incoming::Message(message) if message.topic == self.probe_topic => {
-                    match probes.returned(&message) {
-                        Some(probe) => {
-                            self.shared.metrics.broker_round_trip.observe(at.moment - probe.sent);
-                            hand_on(take(&mut messages), Some(probe), probes);
+                    // Any other is from `stillup check --connect`.
+                    if let Some(probe) = probes.returned(&message) {
+                        if self.shared.health.signs().broker_error.take().is_some() {
+                            tracing::info!("connected to the broker at {}", self.shared.broker.url);
                         }
-                        None => self.shared.metrics.reject(Reject::Unreadable, 1),
+                        self.shared.metrics.broker_round_trip.observe(at.moment - probe.sent);
+                        hand_on(take(&mut messages), Some(probe), probes);
                     }
                 }
                 Incoming::Message(message) => {
@@ -153,7 +166,7 @@ impl Intake {
                 }
                 Incoming::Unreadable => self.shared.metrics.reject(Reject::BadTopic, 1),
                 Incoming::Subscribed => subscribed = true,
-                Incoming::PublishAcknowledged | Incoming::Pong => {}
+                Incoming::PublishAcknowledged | Incoming::Unsubscribed | Incoming::Pong => {}
             }
             next = connection.buffered()?;
         }
@@ -161,11 +174,7 @@ impl Intake {
             hand_on(messages, None, probes);
         }
         if subscribed {
-            let mut signs = self.shared.health.signs();
-            if signs.broker_error.take().is_some() {
-                tracing::info!("connected to the broker at {}", self.shared.broker.url);
-            }
-            signs.subscribed = true;
+            self.shared.health.signs().subscribed = true;
         }
         if (1..GATHER_BELOW_BYTES).contains(&bytes) {
             // Blocking is the point: an awaited sleep would still wake for every packet.
@@ -173,6 +182,16 @@ impl Intake {
         }
         Ok(subscribed)
     }
+}
+
+/// The new ones first, so that no message falls between the two.
+fn resubscribe(connection: &mut Connection, old: &[String], new: &[String]) -> Result<(), Error> {
+    for added in new.iter().filter(|filter| !old.contains(filter)) {
+        connection.subscribe([added.clone()])?;
+    }
+    old.iter()
+        .filter(|filter| !new.contains(filter))
+        .try_for_each(|gone| connection.unsubscribe(gone.clone()))
 }
 
 impl Probes {

@@ -10,17 +10,20 @@ mod intake;
 mod metrics;
 mod pipeline;
 mod retention;
+mod rules;
 mod shard;
+mod sources;
+mod trial;
 mod views;
 
 use std::sync::Arc;
 
 use stillup_mqtt::Broker;
-use stillup_presence::incidents::Audience;
+
 use stillup_presence::{DeviceKey, MissingProfile, Presence, Scope, Settings};
 use stillup_protocol::Topics;
 use stillup_store::{Resume, Store, StoreError};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
@@ -30,7 +33,11 @@ pub use crate::handle::{CommandError, Handle};
 pub use crate::health::Readiness;
 pub use crate::metrics::{Histogram, Metrics, Reject};
 pub use crate::retention::Retention;
-use crate::shard::{Outgoing, Shard, Work};
+pub use crate::rules::Rules;
+pub use crate::shard::{Meaning, Outcome, Shard};
+use crate::shard::{Outgoing, Work};
+pub use crate::sources::{Source, SourceSection};
+pub use crate::trial::{subscribe_beside, try_broker};
 pub use crate::views::{Redis, RedisSection};
 
 /// Batches of messages, and commands, that may wait for the shard.
@@ -46,11 +53,31 @@ pub struct Options {
     pub topics: Topics,
     /// By default one made from the store's id, so that two aggregators never displace each other.
     pub client_id: Option<String>,
-    pub presence: Settings,
-    /// One for each notifier.
-    pub audiences: Vec<Audience>,
+    pub rules: Rules,
+    pub readings: Readings,
     pub retention: Retention,
     pub redis: Option<Redis>,
+}
+
+/// What becomes of readings.
+#[derive(Debug, Clone, Copy, PartialEq, serde::Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Readings {
+    pub store: bool,
+    /// By default, only if they are not stored.
+    pub publish: Option<bool>,
+}
+
+impl Default for Readings {
+    fn default() -> Self {
+        Self { store: true, publish: None }
+    }
+}
+
+impl Readings {
+    pub fn publishes(self) -> bool {
+        self.publish.unwrap_or(!self.store)
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -78,14 +105,16 @@ pub(crate) struct Shared {
     broker: Broker,
     topics: Topics,
     client_id: String,
-    settings: Settings,
+    rules: watch::Sender<Arc<Rules>>,
+    readings: Readings,
+    readings_grew: Notify,
     clock: Clock,
     health: health::Health,
     metrics: Arc<Metrics>,
     /// Changes whenever the feed has grown.
     feed_grew: watch::Sender<()>,
     outbox_grew: watch::Sender<()>,
-    notifiers: Vec<Arc<str>>,
+
     has_views: bool,
     updates: views::Updates,
 }
@@ -93,13 +122,16 @@ pub(crate) struct Shared {
 impl Aggregator {
     /// Resumes from the store. It does not wait for the broker.
     pub async fn start(store: Arc<dyn Store>, options: Options) -> Result<Self, StartError> {
-        let Options { broker, topics, client_id, presence, audiences, retention, redis } = options;
+        let Options { broker, topics, client_id, rules, readings, retention, redis } = options;
         let (clock, resume, scan_interval) =
-            (Clock::new(), store.resume().await?, presence.scan_interval);
-        let presence = restore(&store, presence, &resume, &clock).await?;
+            (Clock::new(), store.resume().await?, rules.presence.scan_interval);
+        let presence = restore(&store, rules.presence.clone(), &resume, &clock).await?;
+        store.set_publishing(readings.publishes()).await?;
         let shared = Arc::new(Shared {
-            client_id: client_id.unwrap_or_else(|| format!("stillup-{}", resume.store_id)),
-            settings: presence.settings().clone(),
+            client_id: client_id.unwrap_or_else(|| default_client_id(&resume.store_id)),
+            rules: watch::Sender::new(rules.into()),
+            readings,
+            readings_grew: Notify::new(),
             store,
             broker,
             topics,
@@ -108,14 +140,16 @@ impl Aggregator {
             metrics: Arc::default(),
             feed_grew: watch::Sender::new(()),
             outbox_grew: watch::Sender::new(()),
-            notifiers: audiences.iter().map(|it| it.name.clone()).collect(),
+
             has_views: redis.is_some(),
             updates: views::Updates::default(),
         });
         shared.health.signs().redis_error =
             redis.as_ref().map(|redis| format!("building the views in Redis at {redis}"));
-        let shard =
+        let mut shard =
             Shard::new(presence, shared.topics.clone(), shared.metrics.clone(), resume.last_batch);
+
+        shard.sources = shared.rules.borrow().sources.clone();
 
         let stop = CancellationToken::new();
         let (inputs, input_queue) = mpsc::channel(INPUT_QUEUE);
@@ -127,13 +161,7 @@ impl Aggregator {
         let writer = pipeline::Writer { shared: shared.clone(), acks, configs, stop: stop.clone() };
         let (requests, request_queue) = mpsc::channel(LOOKUP_QUEUE);
         let last_listened = resume.checkpoint.map(|checkpoint| checkpoint.wall);
-        spawn_apart(incidents::run(
-            shared.clone(),
-            audiences,
-            last_listened,
-            request_queue,
-            stop.clone(),
-        ));
+        spawn_apart(incidents::run(shared.clone(), last_listened, request_queue, stop.clone()));
         tokio::spawn(
             stop.clone().run_until_cancelled_owned(retention::run(shared.clone(), retention)),
         );
@@ -169,6 +197,26 @@ impl Aggregator {
         }
         ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
+}
+
+pub fn default_client_id(store_id: &str) -> String {
+    format!("stillup-{store_id}")
+}
+
+/// A shard that starts from what is stored, and whose work nobody commits.
+pub async fn dry_shard(
+    store: Option<Arc<dyn Store>>,
+    topics: Topics,
+    rules: &Rules,
+) -> Result<Shard, StartError> {
+    let (settings, clock) = (rules.presence.clone(), Clock::new());
+    let presence = match store {
+        Some(store) => restore(&store, settings, &store.resume().await?, &clock).await?,
+        None => Presence::new(settings, clock.now(), None),
+    };
+    let mut shard = Shard::new(presence, topics, Arc::default(), 0);
+    shard.sources = rules.sources.clone();
+    Ok(shard)
 }
 
 /// On a thread of its own, so that a burst of its work keeps no request waiting.

@@ -10,7 +10,9 @@ words! {
         Retained = "retained",
         Oversized = "oversized",
         Unreadable = "unreadable",
-        /// A queue was full.
+        /// A source passes it over.
+ Excluded = "excluded",
+ /// A queue was full.
         Overload = "overload",
     }
 }

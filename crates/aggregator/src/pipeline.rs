@@ -79,7 +79,7 @@ pub(crate) async fn run(
 fn apply(shard: &mut Shard, shared: &Shared, input: Input) -> Option<Answer> {
     match input {
         Input::Traffic { at, messages, probe } => {
-            messages.iter().for_each(|message| shard.receive(at, message));
+            messages.iter().for_each(|message| drop(shard.receive(at, message)));
             let probe = probe?;
             shard.presence.probe_returned(at, probe);
             shared.health.signs().lag = shared.clock.now().moment - probe.sent;
@@ -98,7 +98,8 @@ impl Writer {
     async fn run(self, mut queue: mpsc::Receiver<(Work, Vec<Answer>)>) -> Result<(), StoreError> {
         while let Some((Work { batch, acks }, answers)) = queue.recv().await {
             let gather = batch.is_some() && answers.is_empty();
-            if let Some(batch) = batch.map(Arc::new) {
+            let only_publish = !self.shared.readings.store;
+            if let Some(batch) = batch.map(|batch| Arc::new(Batch { only_publish, ..batch })) {
                 if self.shared.has_views {
                     self.shared.updates.stage(&batch.changes);
                 }
@@ -148,6 +149,9 @@ impl Writer {
     fn announce(&self, batch: &Batch) {
         let changes = &batch.changes;
         self.shared.updates.release();
+        if !batch.readings.is_empty() && self.shared.readings.publishes() {
+            self.shared.readings_grew.notify_one();
+        }
         if !changes.transitions.is_empty() {
             self.shared.feed_grew.send_replace(());
         }

@@ -12,7 +12,7 @@ const STEP: usize = 2000;
 const BETWEEN_STEPS: Span = Span::millis(50);
 const BETWEEN_ROUNDS: Span = Span::minutes(1);
 
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Retention {
     pub readings: Span,

@@ -42,9 +42,11 @@ fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
 }
 
 async fn describe(app: &App, mut devices: Vec<Facts>) -> Vec<Value> {
-    app.aggregator.freshen(&mut devices).await;
-    let describe = |Facts { id, name, registration, status, .. }: Facts| {
-        let needed = app.aggregator.profile(&registration.profile).map(|it| it.confirmations);
+    let (unverified, rules) = (app.aggregator.freshen(&mut devices).await, app.aggregator.rules());
+    let describe = |(Facts { id, name, registration, status, .. }, unverified): (Facts, bool)| {
+        let profile =
+            rules.presence.profiles.get(&*registration.profile).copied().unwrap_or_default();
+        let needed = profile.confirmations;
         let recovering = status.state == presence::State::Recovering;
         let config = registration.config().map(|config| {
             json!({ "version": config.version, "acknowledged": status.acked_version == config.version })
@@ -65,6 +67,8 @@ async fn describe(app: &App, mut devices: Vec<Facts>) -> Vec<Value> {
             "period_in_force_s": status.period.json_secs(),
             "timeout_s": status.timeout.json_secs(),
             "confirmations": recovering.then(|| json!({ "counted": status.signs, "needed": needed })),
+            "by_connection": profile.by_connection && registration.parent.is_none(),
+            "unverified": unverified,
             "config": config,
             "fault": status.rare.fault.as_ref().map(|fault| fault.cause),
             "fault_detail": status.rare.fault.as_ref().map(|fault| &fault.detail).filter(|it| !it.is_empty()),
@@ -75,7 +79,7 @@ async fn describe(app: &App, mut devices: Vec<Facts>) -> Vec<Value> {
             "duplicate_identity": status.rare.duplicate_identity,
         })
     };
-    devices.into_iter().map(describe).collect()
+    devices.into_iter().zip(unverified).map(describe).collect()
 }
 
 pub async fn show(State(app): State<App>, Device(device): Device) -> Json<Value> {

@@ -99,7 +99,7 @@ pub async fn deliveries(
 pub async fn notifiers(State(app): State<App>, Caller(scope): Caller) -> Result<Json<Page<Value>>> {
     require_all(&scope)?;
     let (store, mut items) = (app.aggregator.store(), Vec::new());
-    for name in app.aggregator.notifiers() {
+    for name in &app.aggregator.notifiers() {
         let (counts, latest) = (
             store.notice_counts(name).await?,
             store.deliveries(Some(name), None, i64::MAX, 1).await?,

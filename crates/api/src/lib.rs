@@ -72,6 +72,7 @@ fn routes(app: App) -> Router {
         .route("/api/v1/devices/{id}/offline", post(devices::mark_offline))
         .route("/api/v1/devices/{id}/history", get(history::list))
         .route("/api/v1/devices/{id}/readings", get(readings::list))
+        .route("/api/v1/readings", get(readings::feed))
         .route("/api/v1/status", post(devices::status))
         .route("/api/v1/counts", get(devices::counts))
         .route("/api/v1/events", get(events::stream))

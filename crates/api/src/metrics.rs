@@ -31,7 +31,7 @@ pub async fn show(State(app): State<App>) -> Result<impl IntoResponse> {
         metrics.rejects(),
     );
     text.labelled("devices", "Devices by state.", "state", states);
-    text.single("devices_limit", "presence.max_devices.", aggregator.max_devices());
+    text.single("devices_limit", "presence.max_devices.", aggregator.rules().presence.max_devices);
     text.labelled("transitions_total", "Committed transitions.", "to", metrics.transitions());
     text.single("listening", "1 while silence counts.", u8::from(readiness.listening));
     text.single("in_grace", "1 while a grace holds a verdict.", u8::from(readiness.in_grace));
@@ -67,7 +67,7 @@ async fn notifiers(app: &App, text: &mut Text) -> Result<()> {
     let (store, names) = (app.aggregator.store(), app.aggregator.notifiers());
     let mut notices = [const { Vec::new() }; DeliveryState::ALL.len()];
     let mut failing = Vec::new();
-    for name in names.iter() {
+    for name in &names {
         let counts = store.notice_counts(name).await?;
         let latest = store.deliveries(Some(name), None, i64::MAX, 1).await?;
         notices.iter_mut().zip(counts).for_each(|(samples, count)| samples.push((&**name, count)));

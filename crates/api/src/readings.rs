@@ -1,26 +1,26 @@
 use axum::Json;
 use axum::extract::State;
+use axum::http::StatusCode;
 use serde::Serialize;
-use serde_json::value::RawValue;
 use stillup_protocol::Timestamp;
+use stillup_store::{ReadingsPage, StoredReading};
 
 use crate::App;
-use crate::problem::Result;
-use crate::request::{Device, Page, Query, cut_page};
+use crate::problem::{Problem, Result};
+use crate::request::{Caller, Device, Page, Query, cut_page};
 
 #[derive(Serialize)]
-pub struct Item {
-    at: Timestamp,
-    values: Option<Box<RawValue>>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    time_uncertain: bool,
+pub struct Feed {
+    #[serde(flatten)]
+    page: Page<StoredReading>,
+    resume_cursor: String,
 }
 
 pub async fn list(
     State(app): State<App>,
     Device(device): Device,
     query: Query,
-) -> Result<Json<Page<Item>>> {
+) -> Result<Json<Page<StoredReading>>> {
     let query = query.only(&["from", "to", "limit", "cursor"])?;
     let (mut period, limit) = (query.period()?, query.limit()?);
     let cursor = query.cursor(|cursor| {
@@ -32,10 +32,36 @@ pub async fn list(
     let mut readings =
         app.aggregator.store().readings(device.key, period, before, limit + 1).await?;
     let next_cursor = cut_page(&mut readings, limit, |last| format!("{}_{}", last.at.0, last.id));
-    let items = readings.into_iter().map(|reading| Item {
-        at: reading.at,
-        values: RawValue::from_string(reading.values).ok(),
-        time_uncertain: reading.uncertain,
-    });
-    Ok(Json(Page { items: items.collect(), next_cursor }))
+    Ok(Json(Page { items: readings, next_cursor }))
+}
+
+pub async fn feed(
+    State(app): State<App>,
+    Caller(scope): Caller,
+    query: Query,
+) -> Result<Json<Feed>> {
+    let query = query.only(&["limit", "cursor"])?;
+    let cursor = query.cursor(|cursor| cursor.parse().ok().filter(|id: &i64| *id >= 0))?;
+    let page = app.aggregator.store().readings_feed(&scope, cursor.unwrap_or(0), query.limit()?);
+    let ReadingsPage { readings, through, pruned, end } = page.await?;
+    let gone = |why| {
+        Problem::new(
+            StatusCode::GONE,
+            format!("{why}; go on with cursor={pruned}, the oldest that is left"),
+        )
+    };
+    match cursor {
+        Some(cursor) if cursor < pruned => {
+            return Err(gone(
+                "retention has passed this cursor, and readings after it are deleted",
+            ));
+        }
+        Some(cursor) if cursor > end => return Err(gone("this cursor is from another database")),
+        _ => {}
+    }
+    let next_cursor = (!readings.is_empty() || through < end).then(|| through.to_string());
+    Ok(Json(Feed {
+        page: Page { items: readings, next_cursor },
+        resume_cursor: through.to_string(),
+    }))
 }

@@ -1,13 +1,18 @@
-use stillup_presence::Profile;
+use anyhow::ensure;
+use stillup_aggregator::try_broker;
+use stillup_presence::{Profile, Scope};
 use stillup_shell::{print, table};
+use stillup_store::StoreError;
 
-use crate::config::Config;
+use crate::config::{BrokerChoice, Config};
+use crate::peers;
 
 pub fn run(config: &Config) -> anyhow::Result<()> {
     config.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
     let rows = config.presence.profiles.iter().map(|(name, profile)| {
         let Profile { period, k, k_max, confirmations, will_hold, adaptive, sleeps, .. } = *profile;
         let (k, detection) = match adaptive {
+            _ if profile.by_connection => ("-".to_owned(), "the broker's keep-alive".to_owned()),
             true => (
                 format!("{k} to {k_max}"),
                 format!("{} to {}", profile.timeout(), period.scale(k_max)),
@@ -26,5 +31,55 @@ pub fn run(config: &Config) -> anyhow::Result<()> {
          Detection time counts from the last sign of life, and may run one scan ({}) over.",
         table(["PROFILE", "T", "K", "N", "DETECTION TIME", "AFTER A WILL"], rows),
         config.presence.scan_interval,
+    ))
+}
+
+/// Tries each peer, and changes nothing in any.
+pub async fn connect(config: &Config) -> anyhow::Result<()> {
+    let mut outcomes = vec![("Database", database(config).await), ("Broker", broker(config).await)];
+    if let Some(redis) = &config.redis {
+        outcomes
+            .push(("Redis", redis.try_out().await.map(|()| format!("{redis} takes our writes"))));
+    }
+    print("")?;
+    for (peer, outcome) in &outcomes {
+        let (word, text) = outcome.as_ref().map_or_else(|why| ("FAILED", why), |how| ("ok", how));
+        print(format!("{peer:9} {word:7} {text}"))?;
+    }
+    let failures: Vec<_> = outcomes.into_iter().filter_map(|(_, outcome)| outcome.err()).collect();
+    ensure!(failures.is_empty(), failures.join("; "));
+    Ok(())
+}
+
+async fn database(config: &Config) -> Result<String, String> {
+    let directory = &config.data_dir;
+    let nearest = directory.ancestors().find(|it| it.exists()).unwrap_or(".".as_ref());
+    tempfile::tempfile_in(nearest).map_err(|cause| {
+        StoreError::Directory { path: directory.display().to_string(), cause: cause.to_string() }
+            .to_string()
+    })?;
+    let found = match peers::store(config) {
+        Ok(Some(store)) => {
+            store.counts(&Scope::All).await.map(|it| format!("holds {} devices", it.total()))
+        }
+        Ok(None) => Ok("will be made at the first start".to_owned()),
+        Err(StoreError::Older) => Ok("will be brought up to date at the next start".to_owned()),
+        Err(error) => Err(error),
+    };
+    found.map(|it| format!("{} {it}", directory.display())).map_err(|error| error.to_string())
+}
+
+async fn broker(config: &Config) -> Result<String, String> {
+    if let BrokerChoice::Embedded(address) = config.broker
+        && std::net::TcpListener::bind(address).is_ok()
+    {
+        return Ok(format!("{address} is free for the embedded broker"));
+    }
+    let (broker, client_id) = (peers::broker(config), peers::client_id(config).await);
+    let round_trip = try_broker(&broker, &config.topics, &client_id, &config.rules()).await?;
+    Ok(format!(
+        "{} grants every subscription, and returned the probe in {} ms",
+        broker.url,
+        round_trip.as_millis()
     ))
 }

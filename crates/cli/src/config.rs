@@ -5,21 +5,31 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use serde::Deserialize;
-use stillup_aggregator::{Redis, RedisSection, Retention};
+use stillup_aggregator::{
+    Readings, Redis, RedisSection, Retention, Rules, Source as MqttSource, SourceSection,
+    default_client_id,
+};
 use stillup_mqtt::{Broker, BrokerUrl};
 use stillup_notify::{DeadMan, Notifier, NotifierSection, PublicUrl};
 use stillup_presence::{Finding, PresenceSection, ProfileSection, Settings, TenantSection};
 use stillup_protocol::{DeviceId, Span, Topics};
 use stillup_shell::{ConfigError, Secret, Source, suggest};
 
+/// Each foreign message is held against them in turn.
+const MAX_SOURCES: usize = 500;
+
 #[derive(Clone)]
 pub struct Config {
+    /// The file that it was read from.
+    pub path: Option<PathBuf>,
     pub data_dir: PathBuf,
     pub http: SocketAddr,
     pub broker: BrokerChoice,
     pub topics: Topics,
     pub client_id: Option<String>,
     pub presence: Settings,
+    pub sources: Vec<MqttSource>,
+    pub readings: Readings,
     pub retention: Retention,
     pub redis: Option<Redis>,
     pub notifiers: Vec<Notifier>,
@@ -27,7 +37,7 @@ pub struct Config {
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum BrokerChoice {
     Embedded(SocketAddr),
     External(Broker),
@@ -42,6 +52,7 @@ struct File {
     presence: PresenceSection,
     profile: BTreeMap<String, ProfileSection>,
     tenant: BTreeMap<String, TenantSection>,
+    readings: Readings,
     retention: Retention,
     redis: Option<RedisSection>,
     public_url: Option<PublicUrl>,
@@ -66,6 +77,7 @@ struct Mqtt {
     /// It stands in the probe's topic, so it has an id's characters.
     client_id: Option<DeviceId>,
     ca_file: Option<PathBuf>,
+    source: Vec<SourceSection>,
 }
 
 #[derive(Deserialize)]
@@ -87,43 +99,86 @@ impl TryFrom<String> for Listen {
 impl Config {
     pub fn load(path: Option<PathBuf>) -> Result<Self, ConfigError> {
         let source =
-            path.map_or_else(|| Ok(Source::new("defaults", "")), |path| Source::read(&path))?;
-        let File {
-            data_dir,
-            http,
-            mqtt,
+            path.as_deref().map_or_else(|| Ok(Source::new("defaults", "")), Source::read)?;
+        let file: File = source.parse()?;
+        file.check_spans(&source)?;
+        let locate = |finding: Finding| source.invalid(&finding.key, finding.why);
+        let (presence, warnings) =
+            Settings::from_sections(&file.presence, &file.profile, &file.tenant).map_err(locate)?;
+        let mut warnings: Vec<String> = warnings.into_iter().map(|it| locate(it).0).collect();
+        let mut listen = |section, listen: &Option<Listen>, port| {
+            let address =
+                listen.as_ref().map_or((Ipv4Addr::LOCALHOST, port).into(), |listen| listen.0);
+            if !address.ip().is_loopback() {
+                let why =
+                    format!("{address} asks for no login; let only a trusted network reach it");
+                warnings.push(source.invalid(&[section, "listen"], why).0);
+            }
+            address
+        };
+        let broker = match file.mqtt.external(&source)? {
+            Some(broker) => BrokerChoice::External(broker),
+            None => BrokerChoice::Embedded(listen("mqtt", &file.mqtt.listen, 1883)),
+        };
+        let redis = file.redis.as_ref().map(|section| section.build(|path| source.resolve(path)));
+        Ok(Self {
+            path,
+            data_dir: source.resolve(file.data_dir.as_deref().unwrap_or("stillup-data".as_ref())),
+            http: listen("http", &file.http.listen, 8080),
+            broker,
+            sources: file.mqtt.sources(&source, &presence)?,
+            notifiers: file.notifiers(&source, &presence)?,
+            redis: redis.transpose().map_err(|(key, why)| source.invalid(&["redis", key], why))?,
+            topics: file.mqtt.prefix,
+            client_id: file.mqtt.client_id.map(|id| id.to_string()),
             presence,
-            profile,
-            tenant,
-            retention,
-            redis,
-            public_url,
-            notify,
-            dead_man,
-        } = source.parse()?;
-        for (key, span) in
-            [("readings", retention.readings), ("transitions", retention.transitions)]
-        {
+            readings: file.readings,
+            retention: file.retention,
+            dead_man: file.dead_man,
+            warnings,
+        })
+    }
+
+    pub fn rules(&self) -> Rules {
+        Rules {
+            presence: self.presence.clone(),
+            sources: self.sources.clone().into(),
+            audiences: self.notifiers.iter().map(|it| it.audience.clone()).collect(),
+        }
+    }
+}
+
+impl File {
+    fn check_spans(&self, source: &Source) -> Result<(), ConfigError> {
+        let Retention { readings, transitions } = self.retention;
+        for (key, span) in [("readings", readings), ("transitions", transitions)] {
             if span < Span::secs(1) {
                 return Err(
                     source.invalid(&["retention", key], "it must be 1s or more, such as \"30d\"")
                 );
             }
         }
-        dead_man
-            .as_ref()
-            .map_or(Ok(()), DeadMan::check)
-            .map_err(|(key, why)| source.invalid(&["dead_man", key], why))?;
-        let locate = |finding: Finding| source.invalid(&finding.key, finding.why);
-        let (presence, warnings) =
-            Settings::from_sections(&presence, &profile, &tenant).map_err(locate)?;
-        let mut warnings: Vec<String> = warnings.into_iter().map(|it| locate(it).0).collect();
+        if !self.readings.store && !self.readings.publishes() {
+            return Err(source.invalid(
+                &["readings", "publish"],
+                "with store = false as well, readings would go nowhere",
+            ));
+        }
+        let checked = self.dead_man.as_ref().map_or(Ok(()), DeadMan::check);
+        checked.map_err(|(key, why)| source.invalid(&["dead_man", key], why))
+    }
+
+    fn notifiers(
+        &self,
+        source: &Source,
+        presence: &Settings,
+    ) -> Result<Vec<Notifier>, ConfigError> {
         let mut notifiers = Vec::new();
-        for (index, section) in notify.iter().enumerate() {
+        for (index, section) in self.notify.iter().enumerate() {
             let invalid = |(key, why): (&str, String)| {
                 source.invalid(&["notify", &index.to_string(), key], why)
             };
-            let notifier = section.build(&notifiers, public_url.as_ref()).map_err(invalid)?;
+            let notifier = section.build(&notifiers, self.public_url.as_ref()).map_err(invalid)?;
             if let Some(unknown) =
                 notifier.audience.profiles.iter().find(|it| !presence.profiles.contains_key(*it))
             {
@@ -132,45 +187,50 @@ impl Config {
             }
             notifiers.push(notifier);
         }
-        let mut listen = |section, listen: Option<Listen>, port| {
-            let address = listen.map_or((Ipv4Addr::LOCALHOST, port).into(), |listen| listen.0);
-            if !address.ip().is_loopback() {
-                let why =
-                    format!("{address} asks for no login; let only a trusted network reach it");
-                warnings.push(source.invalid(&[section, "listen"], why).0);
-            }
-            address
+        Ok(notifiers)
+    }
+}
+
+impl Mqtt {
+    fn external(&self, source: &Source) -> Result<Option<Broker>, ConfigError> {
+        let Some(url) = self.url.clone() else {
+            let why = "username, password and ca_file are for an external broker; set url too";
+            let has_any =
+                self.username.is_some() || self.password.is_some() || self.ca_file.is_some();
+            return if has_any { Err(source.invalid(&["mqtt"], why)) } else { Ok(None) };
         };
-        let broker = match mqtt.url {
-            Some(url) => {
-                let ca_file = mqtt.ca_file.map(|path| source.resolve(&path));
-                let broker = Broker::new(url, ca_file.as_deref());
-                let broker = broker.map_err(|why| source.invalid(&["mqtt", "ca_file"], why))?;
-                let password = mqtt.password.as_ref().map(Secret::expose);
-                BrokerChoice::External(broker.with_login(mqtt.username.as_deref(), password))
+        let ca_file = self.ca_file.as_ref().map(|path| source.resolve(path));
+        let broker = Broker::new(url, ca_file.as_deref());
+        let broker = broker.map_err(|why| source.invalid(&["mqtt", "ca_file"], why))?;
+        Ok(Some(
+            broker.with_login(self.username.as_deref(), self.password.as_ref().map(Secret::expose)),
+        ))
+    }
+
+    fn sources(
+        &self,
+        source: &Source,
+        presence: &Settings,
+    ) -> Result<Vec<MqttSource>, ConfigError> {
+        let mut sources = Vec::new();
+        for (index, section) in self.source.iter().enumerate() {
+            let invalid = |(key, why): (&str, String)| {
+                source.invalid(&["mqtt", "source", &index.to_string(), key], why)
+            };
+            sources.extend(section.build(presence).map_err(invalid)?);
+            if sources.len() > MAX_SOURCES {
+                return Err(invalid((
+                    "topic",
+                    format!("there may be {MAX_SOURCES} sources at most"),
+                )));
             }
-            None if mqtt.username.is_some()
-                || mqtt.password.is_some()
-                || mqtt.ca_file.is_some() =>
-            {
-                let why = "username, password and ca_file are for an external broker; set url too";
-                return Err(source.invalid(&["mqtt"], why));
-            }
-            None => BrokerChoice::Embedded(listen("mqtt", mqtt.listen, 1883)),
-        };
-        let redis = redis.map(|section| section.build(|path| source.resolve(path)));
-        Ok(Self {
-            data_dir: source.resolve(&data_dir.unwrap_or_else(|| "stillup-data".into())),
-            http: listen("http", http.listen, 8080),
-            broker,
-            topics: mqtt.prefix,
-            client_id: mqtt.client_id.map(|id| id.to_string()),
-            presence,
-            retention,
-            redis: redis.transpose().map_err(|(key, why)| source.invalid(&["redis", key], why))?,
-            notifiers,
-            dead_man,
-            warnings,
-        })
+        }
+        let own_ids =
+            self.client_id.as_deref().map_or_else(|| default_client_id(""), str::to_owned);
+        sources
+            .iter_mut()
+            .filter(|it| it.follows_connections())
+            .for_each(|it| it.exclude(&own_ids));
+        Ok(sources)
     }
 }

@@ -1,9 +1,12 @@
 mod check;
 mod config;
 mod demo;
+mod listen;
 mod load;
 mod notify;
+mod peers;
 mod process;
+mod reload;
 mod replay;
 mod serve;
 mod sim;
@@ -36,7 +39,20 @@ enum Command {
     /// Run the aggregator
     Serve(ConfigFile),
     /// Validate a configuration, and print each profile's detection time
-    Check(ConfigFile),
+    Check {
+        /// Also try the broker, Redis and the database, and name the cause of each failure
+        #[arg(long)]
+        connect: bool,
+        #[command(flatten)]
+        file: ConfigFile,
+    },
+    /// Print live traffic, and what the aggregator would make of each message
+    Listen {
+        #[command(flatten)]
+        options: listen::Options,
+        #[command(flatten)]
+        file: ConfigFile,
+    },
     /// Simulate fields on weak networks
     #[command(subcommand)]
     Sim(sim::Command),
@@ -81,7 +97,14 @@ fn main() -> ExitCode {
         Command::Serve(file) => {
             stillup_shell::run(|| block_on(serve::run(Config::load(file.config)?)))
         }
-        Command::Check(file) => stillup_shell::run(|| check::run(&Config::load(file.config)?)),
+        Command::Check { connect, file } => stillup_shell::run(|| {
+            let config = Config::load(file.config)?;
+            check::run(&config)?;
+            if connect { block_on(check::connect(&config)) } else { Ok(()) }
+        }),
+        Command::Listen { options, file } => {
+            stillup_shell::run(|| block_on(listen::run(Config::load(file.config)?, options)))
+        }
     }
 }
 

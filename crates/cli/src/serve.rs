@@ -13,12 +13,13 @@ use stillup_protocol::Channel;
 use stillup_shell::{ConfigError, print};
 use stillup_store::SqliteStore;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::task::JoinSet;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{BrokerChoice, Config};
 use crate::process::{raise_file_limit, shutdown_signal, survive_file_size_limit};
+use crate::reload::Reloadable;
 
 /// How long the first request may be kept waiting so that it finds us listening.
 const FIRST_PROBE: Duration = Duration::from_millis(500);
@@ -28,7 +29,8 @@ pub struct Server {
     pub broker: Broker,
     listener: TcpListener,
     aggregator: Aggregator,
-    deliveries: JoinSet<()>,
+    reloadable: Reloadable,
+    hangups: Option<Signal>,
     /// Runs until it is dropped.
     embedded: Option<Box<dyn Send>>,
 }
@@ -36,14 +38,10 @@ pub struct Server {
 pub async fn run(config: Config) -> anyhow::Result<()> {
     let shutdown = shutdown_signal()?;
     survive_file_size_limit()?;
-    let mut hangups = signal(SignalKind::hangup())?;
-    tokio::spawn(async move {
-        while hangups.recv().await.is_some() {
-            tracing::warn!("SIGHUP changes nothing; restart to read the configuration again");
-        }
-    });
+    let hangups = signal(SignalKind::hangup())?;
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    let server = Server::start(&config).await?;
+    let mut server = Server::start(&config).await?;
+    server.hangups = Some(hangups);
     let (http, url) = (reachable(server.http), &server.broker.url);
     print(format!(
         "stillup is running.\n  \
@@ -82,8 +80,8 @@ impl Server {
             broker: broker.clone(),
             topics: config.topics.clone(),
             client_id: config.client_id.clone(),
-            presence: config.presence.clone(),
-            audiences: config.notifiers.iter().map(|it| it.audience.clone()).collect(),
+            rules: config.rules(),
+            readings: config.readings,
             retention: config.retention,
             redis: config.redis.clone(),
         };
@@ -93,20 +91,7 @@ impl Server {
                 error => error.into(),
             })?;
         let handle = aggregator.handle();
-        let mut deliveries = JoinSet::new();
-        for notifier in &config.notifiers {
-            deliveries.spawn(stillup_notify::deliver(
-                notifier.clone(),
-                store.clone(),
-                handle.outbox_grew(),
-            ));
-        }
-        if let Some(dead_man) = config.dead_man.clone() {
-            let handle = handle.clone();
-            deliveries.spawn(dead_man.run(
-                move || matches!(handle.readiness(), it if it.problems.is_empty() && !it.in_grace),
-            ));
-        }
+        let reloadable = Reloadable::start(handle.clone(), store, config);
         let listening = async {
             while !handle.readiness().listening {
                 tokio::time::sleep(Duration::from_millis(5)).await;
@@ -118,7 +103,8 @@ impl Server {
             broker,
             listener,
             aggregator,
-            deliveries,
+            reloadable,
+            hangups: None,
             embedded,
         })
     }
@@ -128,7 +114,7 @@ impl Server {
     }
 
     /// Stops from the outside in: requests, then the aggregator, then the broker.
-    pub async fn run_until(self, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
+    pub async fn run_until(mut self, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
         let stop_api = CancellationToken::new();
         let api = tokio::spawn(stillup_api::serve(
             self.listener,
@@ -136,12 +122,21 @@ impl Server {
             stop_api.clone(),
         ));
         let requests_drained = async {
-            shutdown.await;
+            let reloads = async {
+                if let Some(hangups) = self.hangups {
+                    self.reloadable.follow(hangups).await;
+                }
+                std::future::pending().await
+            };
+            tokio::select! {
+                () = shutdown => {}
+                () = reloads => {}
+            }
             stop_api.cancel();
             let _ = api.await;
         };
         self.aggregator.run_until(requests_drained).await?;
-        drop((self.deliveries, self.embedded));
+        drop((self.reloadable, self.embedded));
         Ok(())
     }
 }
@@ -171,7 +166,7 @@ fn cannot_listen(key: &str, address: SocketAddr, error: &io::Error) -> anyhow::E
 }
 
 /// Where to connect to a listener on this machine.
-fn reachable(mut address: SocketAddr) -> SocketAddr {
+pub fn reachable(mut address: SocketAddr) -> SocketAddr {
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }

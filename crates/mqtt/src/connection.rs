@@ -1,3 +1,4 @@
+use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::io;
 use std::pin::{Pin, pin};
@@ -8,7 +9,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use rumqttc::mqttbytes::{Error as CodecError, QoS};
 use rumqttc::{
     Connect, ConnectReturnCode, LastWill, Login, Packet, Publish, Subscribe, SubscribeFilter,
-    SubscribeReasonCode,
+    SubscribeReasonCode, Unsubscribe,
 };
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -48,6 +49,8 @@ pub struct Connection {
     skip: usize,
     max_packet_bytes: usize,
     last_packet_id: u16,
+    /// The filters of each subscription that is not answered yet.
+    subscribing: VecDeque<Vec<String>>,
 }
 
 #[derive(Debug, Clone)]
@@ -81,6 +84,7 @@ pub enum Incoming {
     Unreadable,
     PublishAcknowledged,
     Subscribed,
+    Unsubscribed,
     Pong,
 }
 
@@ -104,8 +108,8 @@ pub enum Error {
     Login,
     #[error("the broker refused the connection ({0:?})")]
     Refused(ConnectReturnCode),
-    #[error("the broker refused a subscription; check its access rules")]
-    Subscription,
+    #[error("the broker refused the subscription to {0}; allow it in its access rules")]
+    Subscription(String),
     #[error("the peer does not speak MQTT 3.1.1 ({0}); check the port, and mqtt:// or mqtts://")]
     Protocol(String),
     #[error("the broker has stopped reading")]
@@ -186,15 +190,23 @@ impl Connection {
             // Room for the topic, too.
             max_packet_bytes: max_payload_bytes + 256,
             last_packet_id: 0,
+            subscribing: VecDeque::new(),
         }
     }
 
     /// At QoS 0, so that the broker's in-flight window never holds messages back.
     pub fn subscribe(&mut self, filters: impl IntoIterator<Item = String>) -> Result<(), Error> {
+        let filters: Vec<String> = filters.into_iter().collect();
+        self.subscribing.push_back(filters.clone());
         let filters = filters.into_iter().map(|path| SubscribeFilter::new(path, QoS::AtMostOnce));
         let mut subscribe = Subscribe::new_many(filters);
         subscribe.pkid = self.next_packet_id();
         self.send(Packet::Subscribe(subscribe))
+    }
+
+    pub fn unsubscribe(&mut self, filter: String) -> Result<(), Error> {
+        let unsubscribe = Unsubscribe { pkid: self.next_packet_id(), topics: vec![filter] };
+        self.send(Packet::Unsubscribe(unsubscribe))
     }
 
     pub fn publish(&mut self, topic: String, payload: Vec<u8>, how: Delivery) -> Result<(), Error> {
@@ -248,10 +260,15 @@ impl Connection {
                 Incoming::Message(Message { topic, payload: Some(payload), retained: retain })
             }
             Ok(Packet::PubAck(_)) => Incoming::PublishAcknowledged,
-            Ok(Packet::SubAck(ack)) if ack.return_codes.contains(&SubscribeReasonCode::Failure) => {
-                return Err(Error::Subscription);
+            Ok(Packet::SubAck(ack)) => {
+                let answers =
+                    self.subscribing.pop_front().into_iter().flatten().zip(ack.return_codes);
+                match answers.into_iter().find(|(_, code)| *code == SubscribeReasonCode::Failure) {
+                    Some((filter, _)) => return Err(Error::Subscription(filter)),
+                    None => Incoming::Subscribed,
+                }
             }
-            Ok(Packet::SubAck(_)) => Incoming::Subscribed,
+            Ok(Packet::UnsubAck(_)) => Incoming::Unsubscribed,
             Ok(Packet::PingResp) => Incoming::Pong,
             Ok(_) => return Err(Error::Protocol("an unexpected packet".to_owned())),
             Err(CodecError::InsufficientBytes(_)) => return Ok(None),

@@ -5,9 +5,11 @@
 //! nothing outlives its connection, and the caller owns every timer.
 
 mod connection;
+mod filter;
 mod tls;
 mod url;
 
 pub use connection::{Connection, Delivery, Error, Incoming, Message, Options, Will};
+pub use filter::disjoint;
 pub use tls::Tls;
 pub use url::{Broker, BrokerUrl};

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use stillup_presence::incidents::Audience;
 use stillup_protocol::{DeviceId, Span, words};
-use stillup_shell::Secret;
+use stillup_shell::{List, Secret};
 
 use crate::email::Mailer;
 use crate::http::{self, Client};
@@ -28,7 +28,7 @@ words! {
     }
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct NotifierSection {
     kind: Service,
@@ -56,15 +56,8 @@ pub struct NotifierSection {
     profile: List,
 }
 
-#[derive(Debug, Deserialize)]
-#[serde(untagged, expecting = "a string in quotes, or a list of them")]
-enum List {
-    One(String),
-    Many(Vec<String>),
-}
-
 /// Where users reach the API, without a slash at its end.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct PublicUrl(pub(crate) String);
 
@@ -82,25 +75,18 @@ pub struct Notifier {
     pub(crate) public_url: Option<PublicUrl>,
     pub(crate) mailer: Option<Mailer>,
     pub(crate) client: Client,
+    section: NotifierSection,
+}
+
+impl PartialEq for Notifier {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.section, &self.public_url, &self.audience)
+            == (&other.section, &other.public_url, &other.audience)
+    }
 }
 
 /// The key at fault, and why.
 pub(crate) type Invalid = (&'static str, String);
-
-impl Default for List {
-    fn default() -> Self {
-        Self::Many(Vec::new())
-    }
-}
-
-impl List {
-    fn to_vec(&self) -> Vec<String> {
-        match self {
-            Self::One(one) => vec![one.clone()],
-            Self::Many(many) => many.clone(),
-        }
-    }
-}
 
 impl TryFrom<String> for PublicUrl {
     type Error = &'static str;
@@ -160,17 +146,18 @@ impl NotifierSection {
             mention,
             public_url: public_url.cloned(),
             mailer: (service == Service::Email)
-                .then(|| Mailer::new(url, self.from.as_deref(), &self.to.to_vec()))
+                .then(|| Mailer::new(url, self.from.as_deref(), &self.to))
                 .transpose()?,
             client: Client::default(),
+            section: self.clone(),
         })
     }
 
     /// The outbox goes by name, so one that is routed is named for its routing too: what waits for
     /// one tenant must never pass to another's notifier when sections move.
     fn default_name(&self, earlier: &[Notifier]) -> String {
-        let routing =
-            [&self.tenant, &self.region, &self.device_type, &self.profile].map(List::to_vec);
+        let routing = [&self.tenant, &self.region, &self.device_type, &self.profile]
+            .map(|list| list.to_vec());
         let [a, b, c, ..]: [u8; 32] = Sha256::digest(stillup_protocol::to_json(&routing)).into();
         let stem = match routing.iter().all(Vec::is_empty) {
             true => self.kind.to_string(),

@@ -92,6 +92,12 @@ pub(crate) struct Journal {
     sweep_from: usize,
 }
 
+impl MissingProfile {
+    pub(crate) fn of(facts: &Facts) -> Self {
+        Self { device: facts.id.clone(), profile: facts.registration.profile.to_string() }
+    }
+}
+
 impl Journal {
     pub fn new(resumed: Option<Checkpoint>, now: Moment) -> Self {
         let Checkpoint { last_key, exact, .. } = resumed.unwrap_or_default();
@@ -112,11 +118,9 @@ impl Presence {
 
     /// Adds a stored device. In order of key, a sweep later writes rows that lie together.
     pub fn restore(&mut self, now: Stamp, mut facts: Facts) -> Result<(), MissingProfile> {
-        let profile =
-            self.profile_index(&facts.registration.profile).ok_or_else(|| MissingProfile {
-                device: facts.id.clone(),
-                profile: facts.registration.profile.to_string(),
-            })?;
+        let profile = self
+            .profile_index(&facts.registration.profile)
+            .ok_or_else(|| MissingProfile::of(&facts))?;
         facts.registration = self.fleet.registrations.share(facts.registration);
         let (status, listened) = (&mut facts.status, self.clock.now());
         status.firmware = status.firmware.take().map(|fw| self.fleet.firmware.share(fw));

@@ -28,7 +28,7 @@ pub(crate) struct Clock {
     through: Stamp,
     last_return: Moment,
     longest_gap: Span,
-    resume_grace: Span,
+    pub resume_grace: Span,
     phase: Phase,
     /// The number of spells that have ended in this process.
     era: u32,

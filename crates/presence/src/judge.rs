@@ -40,11 +40,7 @@ impl Presence {
         settings.profiles.entry(DEFAULT.to_owned()).or_default();
         let listened = resumed.map(|checkpoint| (checkpoint.listened, checkpoint.wall));
         Self {
-            profiles: settings
-                .profiles
-                .iter()
-                .map(|(name, p)| (name.as_str().into(), *p))
-                .collect(),
+            profiles: settings.indexed_profiles(),
             clock: Clock::new(now, listened, settings.scan_interval, settings.resume_grace),
             fleet: Fleet::default(),
             timers: Timers::default(),
@@ -151,6 +147,10 @@ impl Presence {
     /// When a live device's verdict falls, unless it is heard first.
     pub(crate) fn verdict_at(&self, handle: Handle) -> Moment {
         let (status, profile) = (&self.fleet[handle].facts.status, self.profile(handle));
+        if self.is_by_connection(handle) {
+            let will = status.rare.will.map(|will| will + profile.will_hold);
+            return will.unwrap_or(Moment::NEVER).max(status.rare.not_before);
+        }
         // A spell may have hidden the sign of life that cancels a will, and the next is a period
         // away. Such a will only names the reason.
         let era = self.fleet[handle].era;
@@ -158,6 +158,21 @@ impl Presence {
             |will: &Moment| !profile.adaptive && !self.clock.was_interrupted_since(era, *will);
         let will = status.rare.will.filter(is_trusted).map(|will| will + profile.will_hold);
         status.deadline().min(will.unwrap_or(Moment::NEVER)).max(status.rare.not_before)
+    }
+
+    /// A sensor has no connection, whatever its profile says.
+    pub(crate) fn is_by_connection(&self, handle: Handle) -> bool {
+        self.profile(handle).by_connection && self.fleet[handle].gateway.is_none()
+    }
+
+    /// Whether a state that rests on a connection may have changed unseen.
+    pub fn is_unverified(&self, id: &str) -> bool {
+        self.fleet.find(id).is_some_and(|handle| {
+            let device = &self.fleet[handle];
+            self.is_by_connection(handle)
+                && device.facts.status.last_seen.is_some()
+                && device.era != self.clock.era()
+        })
     }
 
     pub(crate) fn late_after(&self, handle: Handle) -> Span {
@@ -168,7 +183,10 @@ impl Presence {
     pub(crate) fn arm(&mut self, handle: Handle) {
         let device = &self.fleet[handle];
         let status = &device.facts.status;
-        let due = match (status.state.is_live() && device.gateway.is_none(), status.late) {
+        let due = match (
+            status.state.is_live() && device.gateway.is_none(),
+            status.late || self.is_by_connection(handle),
+        ) {
             (false, _) => Moment::NEVER,
             (true, true) => self.verdict_at(handle),
             (true, false) => self.verdict_at(handle).min(status.heard + self.late_after(handle)),

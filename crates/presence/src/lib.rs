@@ -9,6 +9,7 @@ mod fleet;
 pub mod incidents;
 mod judge;
 mod outlook;
+mod reconfigure;
 mod registry;
 mod sections;
 mod sensors;

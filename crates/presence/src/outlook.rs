@@ -1,6 +1,6 @@
 //! When each device was last seen and when it falls due, for views that show them.
 
-use stillup_protocol::{DeviceId, Timestamp};
+use stillup_protocol::{DeviceId, Moment, Timestamp};
 
 use crate::Presence;
 use crate::fleet::Handle;
@@ -71,11 +71,12 @@ impl Presence {
 
     fn outlook(&self, handle: Handle) -> Outlook {
         let facts = &self.fleet[handle].facts;
-        let deadline = || self.clock.wall() + (self.verdict_at(handle) - self.clock.now());
+        let due = Some(self.verdict_at(handle))
+            .filter(|due| facts.status.state.is_live() && *due != Moment::NEVER);
         Outlook {
             id: facts.id.clone(),
             last_seen: facts.status.last_seen,
-            deadline: facts.status.state.is_live().then(deadline),
+            deadline: due.map(|due| self.clock.wall() + (due - self.clock.now())),
         }
     }
 }

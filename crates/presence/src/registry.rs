@@ -81,6 +81,7 @@ impl Presence {
         let full = Refusal::DeviceLimit(self.settings.max_devices);
         let handle = known.map_or_else(|| self.admit(now, id).map_err(|_| full), Ok)?;
 
+        let was_by_connection = self.is_by_connection(handle);
         let device = &mut self.fleet[handle];
         (device.facts.name, device.profile) = (name, profile);
         let status = &mut device.facts.status;
@@ -104,8 +105,7 @@ impl Presence {
             self.set_registration(sensor, inherited);
         }
         self.set_registration(handle, new);
-        self.retime(handle, now.moment);
-        self.arm(handle);
+        self.follow_profile(now, handle, was_by_connection);
         Ok(known.is_none())
     }
 

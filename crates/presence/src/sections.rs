@@ -27,6 +27,7 @@ pub struct ProfileSection {
     will_hold: Option<Span>,
     adaptive: Option<bool>,
     sleeps: Option<bool>,
+    by_connection: Option<bool>,
     expect_within: Option<Span>,
 }
 
@@ -47,6 +48,7 @@ impl ProfileSection {
             will_hold: self.will_hold.unwrap_or(base.will_hold),
             adaptive: self.adaptive.unwrap_or(base.adaptive),
             sleeps: self.sleeps.unwrap_or(base.sleeps),
+            by_connection: self.by_connection.unwrap_or(base.by_connection),
             expect_within: self.expect_within.or(base.expect_within),
         }
     }

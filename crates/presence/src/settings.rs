@@ -1,6 +1,7 @@
 //! Profiles, and the checks that keep their parameters in step.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use stillup_protocol::{DeviceId, MAX_PERIOD, MIN_PERIOD, Span};
 
@@ -28,6 +29,9 @@ pub struct Profile {
     pub will_hold: Span,
     pub adaptive: bool,
     pub sleeps: bool,
+    /// ONLINE means that its broker connection stands: silence gives no verdict, and k × T is only
+    /// how long the broker is expected to take over a dead connection.
+    pub by_connection: bool,
     /// A device that has not been heard this long after it was registered is an incident.
     pub expect_within: Option<Span>,
 }
@@ -49,6 +53,7 @@ impl Default for Profile {
             will_hold: Span::secs(5),
             adaptive: false,
             sleeps: false,
+            by_connection: false,
             expect_within: None,
         }
     }
@@ -64,12 +69,17 @@ impl Default for Settings {
             Profile { period: Span::minutes(15), k: 3.5, confirmations: 1, sleeps: true, ..base };
         let weak_field =
             Profile { period: Span::secs(60), k: 3.5, confirmations: 3, adaptive: true, ..base };
+        let once = Profile { confirmations: 1, will_hold: Span::secs(30), ..base };
         let profiles = [
             (DEFAULT, base),
             ("mains-actuator", actuator),
             ("weather-station", weather),
             ("battery-probe", battery),
             ("weak-field", weak_field),
+            ("connected", Profile { period: Span::secs(60), k: 1.5, by_connection: true, ..once }),
+            ("tasmota", Profile { period: Span::minutes(5), k: 2.5, ..once }),
+            ("zigbee", Profile { period: Span::hours(10), k: 2.5, ..once }),
+            ("lorawan", Profile { period: Span::hours(1), ..battery }),
         ];
         Self {
             scan_interval: Span::millis(250),
@@ -96,6 +106,11 @@ impl Profile {
             ("k", format!("{} is refused: {why}", self.k))
         } else if self.adaptive && !(self.k..=1000.0).contains(&self.k_max) {
             ("k_max", format!("{} is refused: it must lie between k and 1000", self.k_max))
+        } else if self.by_connection && (self.sleeps || self.adaptive) {
+            (
+                "by_connection",
+                "it gives its verdicts by wills, so it rules out sleeps and adaptive".to_owned(),
+            )
         } else if self.confirmations == 0 {
             ("confirmations", "it must be 1 or more".to_owned())
         } else {
@@ -138,12 +153,16 @@ impl Settings {
             if let Some((key, why)) = profile.refusal(self.scan_interval) {
                 return Err(finding(&["profile", name, key], why));
             }
-            if profile.k < 2.5 {
+            if profile.k < 2.5 && !profile.by_connection {
                 let why = "below 2.5, one lost heartbeat can cause a false OFFLINE";
                 warnings.push(finding(&["profile", name, "k"], why));
             }
         }
         Ok(warnings)
+    }
+
+    pub(crate) fn indexed_profiles(&self) -> Vec<(Arc<str>, Profile)> {
+        self.profiles.iter().map(|(name, profile)| (name.as_str().into(), *profile)).collect()
     }
 
     /// The tenant whose prefix `id` bears.

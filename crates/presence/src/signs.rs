@@ -19,6 +19,8 @@ pub enum Message<'m> {
     Status(&'m Status),
     Report(&'m Report),
     ConfigAck(ConfigAck),
+    /// The broker says that its latest connection has ended: a will that needs no fence.
+    Disconnected,
 }
 
 words! {
@@ -37,12 +39,15 @@ words! {
     }
 }
 
+impl Message<'_> {
+    pub fn is_sign_of_life(&self) -> bool {
+        matches!(self, Self::Heartbeat(_) | Self::Status(Status::Online(_)) | Self::Report(_))
+    }
+}
+
 impl Presence {
     pub fn hear(&mut self, now: Stamp, id: &str, message: Message<'_>) -> Result<&Facts, Ignored> {
-        let is_sign = !matches!(
-            message,
-            Message::ConfigAck(_) | Message::Status(Status::Will(_) | Status::Goodbye(_))
-        );
+        let is_sign = message.is_sign_of_life();
         let handle = match self.fleet.find(id) {
             Some(handle) => handle,
             None if is_sign && self.settings.auto_register => self.admit(now, id)?,
@@ -66,10 +71,11 @@ impl Presence {
             }
             Message::Status(Status::Will(conn)) => {
                 self.check_fence(now, handle, conn.as_ref())?;
-                let at = self.stamp(handle, now.moment);
-                self.fleet[handle].facts.status.rare.edit(|it| it.will = it.will.or(Some(at)));
-                self.touch(handle, Unsaved::Status);
-                self.arm(handle);
+                self.hold_will(now, handle);
+            }
+            Message::Disconnected => {
+                self.check_will_applies(handle, false)?;
+                self.hold_will(now, handle);
             }
             Message::Status(Status::Goodbye(conn)) => {
                 self.check_fence(now, handle, conn.as_ref())?;
@@ -194,7 +200,9 @@ impl Presence {
     }
 
     fn count_sign(&mut self, now: Stamp, handle: Handle, given: Moment) {
-        let needed = self.profile(handle).confirmations;
+        // One that sends nothing periodic might never give a second.
+        let needed =
+            if self.is_by_connection(handle) { 1 } else { self.profile(handle).confirmations };
         let device = &mut self.fleet[handle];
         device.streaks.edit(|it| it.counted = Some(given));
         device.facts.status.signs = device.facts.status.signs.saturating_add(1);
@@ -205,12 +213,36 @@ impl Presence {
     }
 
     /// Whether a will or goodbye speaks for the device's current connection.
-    fn check_fence(&self, now: Stamp, handle: Handle, conn: Option<&Conn>) -> Result<(), Ignored> {
+    fn check_fence(
+        &mut self,
+        now: Stamp,
+        handle: Handle,
+        conn: Option<&Conn>,
+    ) -> Result<(), Ignored> {
         let device = &self.fleet[handle];
         let stale = match conn {
             Some(conn) => device.conn.is_some_and(|heard| heard != fingerprint(conn.fingerprint())),
             None => now.moment - device.announced <= TAKEOVER_WINDOW,
         };
+        if stale && conn.is_none() && self.is_by_connection(handle) {
+            // The fence only guessed, and no timeout would put it right.
+            self.fleet[handle].era = self.clock.era().saturating_sub(1);
+        }
+        self.check_will_applies(handle, stale)
+    }
+
+    fn hold_will(&mut self, now: Stamp, handle: Handle) {
+        let at = self.stamp(handle, now.moment);
+        self.fleet[handle].facts.status.rare.edit(|it| it.will = it.will.or(Some(at)));
+        if self.is_by_connection(handle) {
+            self.fleet[handle].era = self.clock.era();
+        }
+        self.touch(handle, Unsaved::Status);
+        self.arm(handle);
+    }
+
+    fn check_will_applies(&self, handle: Handle, stale: bool) -> Result<(), Ignored> {
+        let device = &self.fleet[handle];
         if self.profile(handle).sleeps {
             Err(Ignored::Sleeps)
         } else if stale || device.gateway.is_some() {

@@ -34,6 +34,21 @@ impl DeviceId {
         }
     }
 
+    /// `prefix` and `foreign`, in `max_len` characters of an id. What cannot stand there is
+    /// reduced, and kept apart from others by a checksum.
+    pub fn reduce(prefix: &str, foreign: &str, max_len: usize) -> String {
+        let whole = format!("{prefix}{foreign}");
+        if Self::validate(foreign).is_ok() && whole.len() <= max_len {
+            return whole;
+        }
+        let words =
+            foreign.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        let mut stem: String = words.flat_map(|word| [word, "-"]).collect();
+        stem.truncate(max_len.saturating_sub(prefix.len() + 8));
+        let checksum = crc::Crc::<u32>::new(&crc::CRC_32_ISO_HDLC).checksum(foreign.as_bytes());
+        format!("{prefix}{stem}{checksum:08x}")
+    }
+
     /// The id of this gateway's sensor `name`.
     pub fn sensor(&self, name: &str) -> Result<Self, IdError> {
         Self::validate(name)?;
@@ -78,5 +93,19 @@ impl Borrow<str> for DeviceId {
 impl fmt::Display for DeviceId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_foreign_id_gives_a_valid_and_distinct_one() {
+        assert_eq!(DeviceId::reduce("zb-", "0x00158d", 20), "zb-0x00158d");
+        let ids = ["一号棚", "二号棚", "north bed", "north/bed", "", &"x".repeat(99)]
+            .map(|id| DeviceId::reduce("zb-", id, 24));
+        assert!(ids.iter().all(|id| id.len() <= 24 && DeviceId::validate(id).is_ok()));
+        assert_eq!(std::collections::BTreeSet::from(ids).len(), 6);
     }
 }

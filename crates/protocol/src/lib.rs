@@ -2,6 +2,7 @@
 
 mod id;
 mod message;
+mod pattern;
 mod range;
 mod record;
 mod report;
@@ -12,6 +13,7 @@ mod word;
 
 pub use id::{DeviceId, IdError, MAX_ID_LEN};
 pub use message::{ConfigAck, Conn, DeviceConfig, Heartbeat, MAX_PERIOD, MIN_PERIOD, Status};
+pub use pattern::{Captures, TopicPattern};
 pub use range::SeqRanges;
 pub use record::{Backlog, BootId, DecodeError, Entry, Event, Fault, FaultCause, Record};
 pub use report::{Ack, MAX_SENSORS, Report, SensorEvidence};

@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hasher};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::time::optional_secs;
@@ -104,6 +105,15 @@ fn number(raw: Option<&RawValue>) -> Option<f64> {
 }
 
 impl Heartbeat {
+    /// From fields that were found elsewhere in a message, and are read as leniently.
+    pub fn from_fields([fw, rssi, period, conn]: [Option<&Value>; 4]) -> Self {
+        let raw = |field: Option<&Value>| serde_json::value::to_raw_value(field?).ok();
+        let [fw, rssi, period, conn] =
+            [fw, rssi, period, conn].map(|it| raw(it.filter(|it| !it.is_null())));
+        let [fw, rssi, period, conn] = [&fw, &rssi, &period, &conn].map(Option::as_deref);
+        RawFields { fw, rssi, period, conn, status: None, reason: None }.heartbeat()
+    }
+
     /// `None` if the payload is not a JSON object. Fields that make no sense are left out.
     pub fn decode(payload: &[u8]) -> Option<Self> {
         RawFields::decode(payload).map(|fields| fields.heartbeat())

@@ -53,6 +53,17 @@ impl Topics {
         format!("{}/events/{tenant}/{id}", self.prefix)
     }
 
+    pub fn readings(&self, tenant: &str, id: &str) -> String {
+        format!("{}/readings/{tenant}/{id}", self.prefix)
+    }
+
+    /// Whether it is one that an aggregator publishes.
+    pub fn is_output(&self, topic: &str) -> bool {
+        let rest = topic.strip_prefix(&self.prefix).unwrap_or_default();
+        ["/events/", "/readings/", "/probe/"].iter().any(|tree| rest.starts_with(tree))
+            || matches!(self.parse(topic), Ok((_, Channel::Config | Channel::Ack)))
+    }
+
     pub fn probe(&self, node: &str) -> String {
         format!("{}/probe/{node}", self.prefix)
     }

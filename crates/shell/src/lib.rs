@@ -1,10 +1,12 @@
 //! How both programs meet their user: settings files, logs, exit statuses and tables.
 
+mod list;
 mod output;
 mod program;
 mod settings;
 mod size;
 
+pub use list::List;
 pub use output::{Progress, print, table};
 pub use program::{run, run_logging};
 pub use settings::{ConfigError, Secret, Source, decode_text, suggest};

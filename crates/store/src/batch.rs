@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use stillup_presence::{Changes, DeviceKey};
-use stillup_protocol::{BootId, Event, Fault, Timestamp};
+use stillup_protocol::{BootId, DeviceId, Event, Fault, Timestamp};
 
 /// What one commit holds.
 #[derive(Debug, Clone, Default)]
@@ -10,6 +10,8 @@ pub struct Batch {
     pub number: i64,
     pub changes: Changes,
     pub readings: Vec<(Option<Origin>, Reading)>,
+    /// The readings stay only until they are published, and no query shows them.
+    pub only_publish: bool,
     pub observations: Vec<(Origin, Observation)>,
 }
 
@@ -24,6 +26,7 @@ pub struct Origin {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Reading {
     pub key: DeviceKey,
+    pub device_id: DeviceId,
     pub tenant: Arc<str>,
     pub at: Timestamp,
     /// It was taken at `at` or earlier.

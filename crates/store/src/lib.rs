@@ -4,6 +4,7 @@ mod alerts;
 mod batch;
 mod history;
 mod query;
+mod readings;
 mod sqlite;
 
 use std::collections::BTreeMap;
@@ -18,7 +19,8 @@ pub use alerts::{
 };
 pub use batch::{Batch, Observation, Origin, Reading};
 pub use history::{Cutoffs, HistoryStore, Step, Timeline};
-pub use query::{DeviceFilter, FeedEntry, Period, StoredReading};
+pub use query::{DeviceFilter, FeedEntry, Period};
+pub use readings::{ReadingStore, ReadingsPage, StoredReading};
 pub use sqlite::SqliteStore;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
@@ -36,6 +38,8 @@ pub enum StoreError {
          untouched, so upgrade stillup"
     )]
     Newer { found: i64, known: i64 },
+    #[error("the database has an older schema; `stillup serve` brings it up to date")]
+    Older,
     #[error("database: {0}")]
     Database(String),
 }
@@ -51,7 +55,7 @@ pub struct Resume {
 
 /// Queries by [`DeviceKey`] need no scope: a key comes only from a query that had one.
 #[async_trait]
-pub trait Store: AlertStore + HistoryStore + Send + Sync {
+pub trait Store: AlertStore + HistoryStore + ReadingStore + Send + Sync {
     async fn resume(&self) -> Result<Resume>;
 
     /// Durable, and all or nothing. Committing a batch again changes nothing.
@@ -84,15 +88,6 @@ pub trait Store: AlertStore + HistoryStore + Send + Sync {
     async fn cursor(&self, follower: &'static str) -> Result<i64>;
 
     async fn save_cursor(&self, follower: &'static str, id: i64) -> Result<()>;
-
-    /// Newest first. Of readings at the very end of `period`, only those with ids below `before`.
-    async fn readings(
-        &self,
-        key: DeviceKey,
-        period: Period,
-        before: i64,
-        limit: usize,
-    ) -> Result<Vec<StoredReading>>;
 
     /// The unobserved spells that overlap `period`, newest first.
     async fn spells(&self, period: Period, limit: usize) -> Result<Vec<Spell>>;

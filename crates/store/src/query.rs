@@ -32,14 +32,6 @@ pub struct FeedEntry {
     pub transition: Transition,
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct StoredReading {
-    pub id: i64,
-    pub at: Timestamp,
-    pub uncertain: bool,
-    pub values: String,
-}
-
 impl Period {
     pub const ALWAYS: Self = Self { from: Timestamp(i64::MIN), to: Timestamp(i64::MAX) };
 }

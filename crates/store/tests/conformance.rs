@@ -27,6 +27,8 @@ conformance!(
     filters_pages_and_counts_agree,
     any_filter_gives_what_looking_at_every_device_gives,
     a_scope_hides_other_tenants,
+    the_readings_feed_keeps_commit_order_and_says_what_retention_took,
+    a_large_batch_keeps_the_order_of_its_transitions,
     a_record_is_stored_once_in_any_order,
     pruning_keeps_what_is_young_or_unread_and_leaves_no_gap,
 );
@@ -209,7 +211,7 @@ async fn any_filter_gives_what_looking_at_every_device_gives(shard: &mut Shard<'
         let filter = DeviceFilter {
             state: chosen(0, "").map(|_| [State::Online, State::Inactive][choice % 3 / 2]),
             tenant: chosen(1, "t0"),
-            kind: chosen(2, "k0"),
+            kind: chosen(2, ["k0", "k1"][choice % 5 % 2]),
             region: chosen(3, "r7"),
             after: chosen(4, "gh00400"),
             prefix: prefix.map(str::to_owned),
@@ -268,8 +270,14 @@ async fn a_record_is_stored_once_in_any_order(shard: &mut Shard<'_>) {
         let mut batch = shard.batch();
         batch.readings.extend(seqs.iter().map(|seq| {
             let (tenant, values) = ("t".into(), seq.to_string());
-            let reading =
-                Reading { key, tenant, at: Timestamp((seq / 4).into()), uncertain: false, values };
+            let reading = Reading {
+                key,
+                device_id: "a".parse().unwrap(),
+                tenant,
+                at: Timestamp((seq / 4).into()),
+                uncertain: false,
+                values,
+            };
             (Some(Origin { gateway: key, boot: BootId(boot), seq: *seq }), reading)
         }));
         shard.store.commit(batch.into()).await.unwrap();
@@ -278,10 +286,57 @@ async fn a_record_is_stored_once_in_any_order(shard: &mut Shard<'_>) {
     let (mut period, mut before, mut stored) = (Period::ALWAYS, i64::MAX, Vec::new());
     while let page @ [.., last] = &*shard.store.readings(key, period, before, 2).await.unwrap() {
         (period.to, before) = (last.at, last.id);
-        stored.extend(page.iter().map(|reading| reading.values.clone()));
+        stored.extend(page.iter().map(|reading| reading.values.to_string()));
     }
     stored.sort();
     assert_eq!(stored.concat(), "01234556789");
+}
+
+async fn the_readings_feed_keeps_commit_order_and_says_what_retention_took(shard: &mut Shard<'_>) {
+    let store = shard.store;
+    let mut add = async |times: &[i64], only_publish| {
+        let reading = |at: &i64| Reading {
+            key: DeviceKey(1),
+            device_id: "a".parse().unwrap(),
+            tenant: format!("t{}", at % 2).into(),
+            at: Timestamp(*at),
+            uncertain: false,
+            values: "{}".into(),
+        };
+        let readings = times.iter().map(|at| (None, reading(at))).collect();
+        store.commit(Batch { readings, only_publish, ..shard.batch() }.into()).await.unwrap();
+    };
+    let times =
+        |readings: Vec<StoredReading>| readings.iter().map(|it| it.at.0).collect::<Vec<_>>();
+    add(&[10, 501, 20], false).await;
+    store.set_publishing(true).await.unwrap();
+    add(&[600], false).await;
+    add(&[700], true).await;
+    store.set_publishing(true).await.unwrap();
+    assert_eq!(times(store.unpublished(0, 9).await.unwrap()), [600, 700]);
+    store.mark_published(5).await.unwrap();
+    assert!(store.unpublished(0, 9).await.unwrap().is_empty());
+
+    store.prune(Cutoffs { readings: Timestamp(100), history: Timestamp(0) }, 9).await.unwrap();
+    let page = store.readings_feed(&Scope::All, 0, 2).await.unwrap();
+    assert_eq!(
+        (page.pruned, page.through, page.end, times(page.readings)),
+        (1, 3, 5, vec![501, 20])
+    );
+    let page = store.readings_feed(&Scope::Tenant("t0".into()), 1, 9).await.unwrap();
+    assert_eq!((page.through, times(page.readings)), (5, vec![20, 600]));
+}
+
+async fn a_large_batch_keeps_the_order_of_its_transitions(shard: &mut Shard<'_>) {
+    (0..3000).for_each(|n| shard.register(&format!("d{n}"), "t", "n"));
+    (0..3000).rev().for_each(|n| shard.beat(&format!("d{n}")));
+    let batch = shard.batch();
+    shard.store.commit(batch.clone().into()).await.unwrap();
+    let feed = shard.store.feed(&Scope::All, 0, 9999).await.unwrap();
+    assert!(
+        feed.into_iter().map(|it| (it.id, it.transition)).eq((1..).zip(batch.changes.transitions))
+    );
+    assert_eq!(shard.store.feed_end().await.unwrap(), 3000);
 }
 
 #[test]

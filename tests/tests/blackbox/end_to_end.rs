@@ -66,8 +66,17 @@ fn a_probe_on_a_serial_line_is_followed_through_a_kill_a_freeze_and_a_goodbye() 
 #[test]
 #[ignore = "needs Mosquitto; run tests/run"]
 fn after_a_cut_link_every_reading_arrives_once_and_history_tells_link_from_probe() {
-    let broker = Mosquitto::start();
-    let (server, link) = (Server::external(broker.port).ready(), Proxy::to(broker.port));
+    cut_the_link(Mosquitto::start().port);
+}
+
+#[test]
+#[ignore = "needs NATS; run tests/run"]
+fn a_cut_link_is_survived_on_nats_too() {
+    cut_the_link(Nats::start("").port);
+}
+
+fn cut_the_link(broker_port: u16) {
+    let (server, link) = (Server::external(broker_port).ready(), Proxy::to(broker_port));
     let device = Device::start(2);
     let agent = Agent::new(link.port, &soil_probes(&device.url, 2));
     let _process = agent.start();

@@ -17,7 +17,7 @@ use stillup_shell::{ConfigError, Source};
 pub use self::bus::{Bus, BusUrl, Parity};
 pub use self::file::Signal;
 pub use self::model::{Model, Models, Table, ValueSpec, ValueSpecs, ValueType, WordOrder};
-pub use self::sensor::{ID_PLACEHOLDER, Sensor, Source as SensorSource};
+pub use self::sensor::{Sensor, Source as SensorSource};
 
 /// What `stillup-agent init` prints.
 pub const ANNOTATED: &str = include_str!("annotated.toml");

@@ -1,13 +1,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use stillup_protocol::Span;
+use stillup_protocol::{Span, TopicPattern};
 use stillup_shell::{ConfigError, suggest};
 
 use super::{Bus, BusUrl, Models, ValueSpecs, check_period, file};
 
-/// In a local topic it matches one level, which then stands in the sensor's name.
-pub const ID_PLACEHOLDER: &str = "{id}";
 /// With these limits a reading of numbers always fits in a record.
 const MAX_VALUES: usize = 64;
 const MAX_VALUE_NAME_BYTES: usize = 48;
@@ -28,7 +26,7 @@ pub enum Source {
     },
     Mqtt {
         bus: String,
-        topic: String,
+        topic: TopicPattern,
     },
     /// Its `w1_slave` file.
     Ds18b20(PathBuf),
@@ -50,7 +48,7 @@ pub enum Source {
 impl Sensor {
     /// For a pattern that names the sensors it finds: what their names start with.
     pub fn discovers(&self) -> Option<&str> {
-        self.name.strip_suffix(ID_PLACEHOLDER)
+        self.name.strip_suffix(TopicPattern::ID)
     }
 
     pub fn bus(&self) -> Option<&str> {
@@ -136,7 +134,7 @@ fn source(
             Err(invalid(&["bus"], format!("there is no [bus.{bus}]; {hint}")))
         }
         Some(BusUrl::Mqtt(_)) => {
-            let topic = entry.topic.clone().filter(|topic| is_topic_pattern(topic));
+            let topic = entry.topic.clone().and_then(|topic| TopicPattern::try_from(topic).ok());
             let why =
                 "it needs a pattern whose wildcards are whole levels, such as \"zigbee2mqtt/{id}\"";
             if entry.period.is_none() {
@@ -178,23 +176,15 @@ fn source(
     }
 }
 
-fn is_topic_pattern(topic: &str) -> bool {
-    let levels = topic.strip_suffix("/#").unwrap_or(topic).split('/');
-    let mut plain = levels.filter(|level| !["+", ID_PLACEHOLDER].contains(level));
-    !topic.is_empty()
-        && topic.matches(ID_PLACEHOLDER).count() <= 1
-        && plain.all(|level| !level.contains(['+', '#', '{', '\0']))
-}
-
 fn check_name(sensor: &Sensor, file: &file::File) -> Result<(), String> {
     let finds_ids =
-        matches!(&sensor.source, Source::Mqtt { topic, .. } if topic.contains(ID_PLACEHOLDER));
+        matches!(&sensor.source, Source::Mqtt { topic, .. } if topic.has(TopicPattern::ID));
     if finds_ids != sensor.discovers().is_some() {
         return Err(
             "it ends in {id} exactly when `topic` has an {id}, as in \"zb-{id}\"".to_owned()
         );
     }
-    let id = file.id.sensor(&sensor.name.replace(ID_PLACEHOLDER, "00000000"));
+    let id = file.id.sensor(&sensor.name.replace(TopicPattern::ID, "00000000"));
     id.map(drop)
         .map_err(|error| format!("{}.{} is its device id, and {error}", file.id, sensor.name))
 }

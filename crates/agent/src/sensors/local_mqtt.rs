@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use serde_json::Value;
 use stillup_gateway::Outcome;
-use stillup_mqtt::{Broker, BrokerUrl, Connection, Error, Incoming, Message, Options};
-use stillup_protocol::{DeviceId, Fault, FaultCause, MAX_ID_LEN, MAX_SENSORS, Span};
+use stillup_mqtt::{Broker, BrokerUrl, Connection, Error, Incoming, Message, Options, disjoint};
+use stillup_protocol::{DeviceId, Fault, FaultCause, MAX_ID_LEN, MAX_SENSORS, Span, TopicPattern};
 use tokio::sync::mpsc;
 
 use super::Observation;
 use super::value::Reading;
-use crate::config::{Config, ID_PLACEHOLDER, Sensor, SensorSource};
+use crate::config::{Config, Sensor, SensorSource};
 
 const MAX_MESSAGE_BYTES: usize = 64 * 1024;
 const PING_INTERVAL: Duration = Duration::from_secs(30);
@@ -73,9 +73,9 @@ impl Listener {
             Options::new(&self.client_id, 2 * PING_INTERVAL.as_secs() as u16, MAX_MESSAGE_BYTES);
         let mut connection =
             Connection::open_within(CONNECT_TIMEOUT, &self.broker, options).await?;
-        connection.subscribe(
-            self.sensors.iter().map(|sensor| pattern(sensor).replace(ID_PLACEHOLDER, "+")),
-        )?;
+        connection.subscribe(disjoint(
+            self.sensors.iter().filter_map(pattern).map(TopicPattern::filter),
+        ))?;
         let (mut pings, mut answered) = (tokio::time::interval(PING_INTERVAL), true);
         pings.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
@@ -112,9 +112,10 @@ impl Listener {
         });
         // An empty payload clears a retained message, and does not come from the sensor.
         let senders = self.sensors.iter().filter(|_| json != "").filter_map(|sensor| {
-            let id = matching(pattern(sensor), &message.topic)?;
-            let name =
-                sensor.discovers().map(|prefix| name_for(prefix, id, self.max_name_len).into());
+            let id = pattern(sensor)?.captures(&message.topic)?.id.unwrap_or_default();
+            let name = sensor
+                .discovers()
+                .map(|prefix| DeviceId::reduce(prefix, id, self.max_name_len).into());
             let mut reading = Reading::from_json(&json, &sensor.values);
             if message.payload.is_none() {
                 reading.reject(format!("its message is over {MAX_MESSAGE_BYTES} bytes"));
@@ -130,55 +131,6 @@ impl Listener {
     }
 }
 
-fn pattern(sensor: &Sensor) -> &str {
-    if let SensorSource::Mqtt { topic, .. } = &sensor.source { topic } else { "" }
-}
-
-/// If the topic matches: the level at `{id}`, or nothing if the pattern has none.
-fn matching<'t>(pattern: &str, topic: &'t str) -> Option<&'t str> {
-    let (mut levels, mut id) = (topic.split('/'), "");
-    for expected in pattern.split('/') {
-        match (expected, levels.next()) {
-            ("#", _) => return Some(id),
-            (ID_PLACEHOLDER, Some(level)) => id = level,
-            (expected, Some(level)) if expected == "+" || expected == level => {}
-            _ => return None,
-        }
-    }
-    levels.next().is_none().then_some(id)
-}
-
-/// An id that cannot stand in a device id is reduced, and kept apart from others by a checksum.
-fn name_for(prefix: &str, id: &str, max_len: usize) -> String {
-    let name = format!("{prefix}{id}");
-    if DeviceId::validate(id).is_ok() && name.len() <= max_len {
-        return name;
-    }
-    let words = id.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    let mut stem: String = words.flat_map(|word| [word, "-"]).collect();
-    stem.truncate(max_len.saturating_sub(prefix.len() + 8));
-    let checksum = crc::Crc::<u32>::new(&crc::CRC_32_ISO_HDLC).checksum(id.as_bytes());
-    format!("{prefix}{stem}{checksum:08x}")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn patterns_match_whole_levels() {
-        assert_eq!(matching("app/+/device/{id}/up", "app/7/device/a1/up"), Some("a1"));
-        assert_eq!(matching("z/{id}/#", "z/a/b/c"), Some("a"));
-        assert_eq!(matching("z/{id}", "z/bridge/state"), None);
-        assert_eq!(matching("z/{id}/up", "z/a"), None);
-    }
-
-    #[test]
-    fn any_topic_level_gives_a_valid_and_distinct_name() {
-        assert_eq!(name_for("zb-", "0x00158d", 20), "zb-0x00158d");
-        let names = ["一号棚", "二号棚", "north bed", "north/bed", "", &"x".repeat(99)]
-            .map(|id| name_for("zb-", id, 24));
-        assert!(names.iter().all(|name| name.len() <= 24 && DeviceId::validate(name).is_ok()));
-        assert_eq!(std::collections::BTreeSet::from(names).len(), 6);
-    }
+fn pattern(sensor: &Sensor) -> Option<&TopicPattern> {
+    if let SensorSource::Mqtt { topic, .. } = &sensor.source { Some(topic) } else { None }
 }

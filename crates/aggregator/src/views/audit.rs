@@ -1,6 +1,7 @@
 //! Holds what Redis has against the facts, a page at a time. It only finds drift: a rebuild mends it.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
 use stillup_presence::{DeviceKey, Outlook, State};
@@ -21,6 +22,11 @@ pub(super) struct Audit {
 }
 
 impl Audit {
+    /// Long within a round, so that a large fleet's audit costs little beside its heartbeats.
+    pub fn pause(&self) -> Duration {
+        Duration::from_secs(if self.after == 0 { 3 } else { 10 })
+    }
+
     pub async fn step(&mut self, handle: &Handle, keys: &mut Keys) -> Result<(), Break> {
         let page = handle.store().devices_after(DeviceKey(self.after), PAGE).await?;
         self.after = page.last().filter(|_| page.len() == PAGE).map_or(0, |last| last.key.0);

@@ -72,8 +72,28 @@ impl Keys {
                 None => undue.push(id.as_str()),
             }
         }
-        self.call("outlooks", (2 * seen.len(), seen, 2 * due.len(), due, undue.len(), undue))
-            .await?;
+        // A transaction, because every heartbeat comes this way and Lua would cost it a third more.
+        let (ledger, [last_mark, mark]) = (format!("{}ledger", self.base), self.next_marks());
+        let mut watch = redis::pipe();
+        watch.cmd("WATCH").arg(&ledger).ignore().hget(&ledger, "mark");
+        if watch.query_async::<(Option<String>,)>(&mut self.connection).await? != (Some(last_mark),)
+        {
+            return Err(Break::Lost);
+        }
+        let mut write = redis::pipe();
+        write.atomic().hset(ledger, "mark", mark).ignore();
+        let mut add = |command, view, arguments: Vec<Vec<u8>>| match arguments.is_empty() {
+            true => _ = write.cmd("ECHO").arg(0),
+            false => _ = write.cmd(command).arg(format!("{}{view}", self.base)).arg(arguments),
+        };
+        add("HSET", "last_seen", seen.to_redis_args());
+        add("ZADD", "deadlines", due.to_redis_args());
+        add("ZREM", "deadlines", undue.to_redis_args());
+        let changed: Option<(i64, i64, i64)> = write.query_async(&mut self.connection).await?;
+        match changed.ok_or(Break::Lost)? {
+            (0, 0, 0) => {}
+            (seen, due, undue) => self.call("grew", (seen, due - undue)).await?,
+        }
         let lives = outlooks.iter().map(|it| {
             let left = it.deadline.map(|at| at - now).filter(|left| *left > Span::ZERO);
             (it.id.as_str(), it.last_seen.zip(left))
@@ -102,9 +122,14 @@ impl Keys {
         Ok(())
     }
 
-    async fn call(&mut self, operation: &str, arguments: impl ToRedisArgs) -> Result<(), Break> {
-        let marks = [0, 1].map(|ahead| format!("{:x}:{}", self.generation, self.writes + ahead));
+    /// The mark that the last write left, and the one that the next will leave.
+    fn next_marks(&mut self) -> [String; 2] {
         self.writes += 1;
+        [self.writes - 1, self.writes].map(|write| format!("{:x}:{write}", self.generation))
+    }
+
+    async fn call(&mut self, operation: &str, arguments: impl ToRedisArgs) -> Result<(), Break> {
+        let marks = self.next_marks();
         let mut call = WRITE.key(format!("{}ledger", self.base));
         call.arg((operation, &self.base, &marks, arguments));
         match call.invoke_async::<i64>(&mut self.connection).await? {

@@ -24,7 +24,7 @@ use crate::Handle;
 const PAGE: usize = 1000;
 /// How long heartbeats are left to gather.
 const TICK: Duration = Duration::from_millis(500);
-const AUDIT_STEP: Duration = Duration::from_secs(3);
+
 const FAREWELL: Duration = Duration::from_secs(1);
 
 /// Why the views must be built afresh.
@@ -131,7 +131,7 @@ async fn build_and_keep(
             let is_kept_up = readiness.listening && readiness.storing;
             keys.check(is_kept_up.then(|| shared.clock.now().wall)).await?;
         }
-        if audited.elapsed() >= AUDIT_STEP {
+        if audited.elapsed() >= audit.pause() {
             audit.step(handle, &mut keys).await?;
             audited = Instant::now();
         }

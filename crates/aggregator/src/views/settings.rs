@@ -31,6 +31,13 @@ pub struct Redis {
     client: Client,
     pub(super) key_prefix: String,
     pub(super) ttl_keys: bool,
+    section: RedisSection,
+}
+
+impl PartialEq for Redis {
+    fn eq(&self, other: &Self) -> bool {
+        self.section == other.section
+    }
 }
 
 impl RedisSection {
@@ -68,7 +75,12 @@ impl RedisSection {
         let key_prefix = self.key_prefix.as_deref().unwrap_or("stillup").trim_end_matches(':');
         DeviceId::validate(key_prefix)
             .map_err(|_| ("key_prefix", "use 1 to 64 letters, digits and _ - . :".to_owned()))?;
-        Ok(Redis { client, key_prefix: key_prefix.to_owned(), ttl_keys: self.ttl_keys })
+        Ok(Redis {
+            client,
+            key_prefix: key_prefix.to_owned(),
+            ttl_keys: self.ttl_keys,
+            section: self.clone(),
+        })
     }
 }
 

@@ -1,4 +1,4 @@
--- Every write to the views. It decides nothing: it copies what the aggregator has committed.
+-- Writes statuses, and swaps generations. It decides nothing: it copies what the aggregator has committed.
 --
 -- The ledger holds the mark of the last write and the size of each view. A flush, a restart or an
 -- old dump shows as a wrong mark, and then nothing is written, so no view is ever half built.
@@ -62,15 +62,8 @@ if operation == 'statuses' then
       end
     end
   end
-elseif operation == 'outlooks' then
-  local at = FIRST
-  for _, step in ipairs({ { 1, 'HSET', 'last_seen' }, { 1, 'ZADD', 'deadlines' }, { -1, 'ZREM', 'deadlines' } }) do
-    local last = at + tonumber(ARGV[at])
-    if last > at then
-      change(step[1], step[2], step[3], unpack(ARGV, at + 1, last))
-    end
-    at = last + 1
-  end
+elseif operation == 'grew' then
+  grown = { last_seen = ARGV[FIRST], deadlines = ARGV[FIRST + 1] }
 elseif operation == 'check' then
   local drift = 0
   for view, size in pairs(sizes(ledger)) do

@@ -43,15 +43,23 @@ pub struct Incidents {
 impl Incidents {
     /// `unsettled` are the stored incidents to go on with.
     pub fn new(audiences: Vec<Audience>, last_id: i64, unsettled: Vec<Incident>) -> Self {
-        let mut incidents = Self { audiences, last_id, ..Self::default() };
-        for mut incident in unsettled {
-            incident.told.retain(|name, _| incidents.audiences.iter().any(|it| it.name == *name));
-            if incident.is_settled() {
-                incidents.changed.insert(incident.id, None);
-            }
-            incidents.index(incident);
-        }
+        let mut incidents = Self { last_id, ..Self::default() };
+        unsettled.into_iter().for_each(|incident| incidents.index(incident));
+        incidents.set_audiences(audiences);
         incidents
+    }
+
+    /// One that is new hears of what is open, and one that is gone is owed nothing more.
+    pub fn set_audiences(&mut self, audiences: Vec<Audience>) {
+        for (id, incident) in &mut self.live {
+            let told = incident.told.len();
+            incident.told.retain(|name, _| audiences.iter().any(|it| it.name == *name));
+            if incident.told.len() < told {
+                self.changed.insert(*id, None);
+            }
+            self.stirred.insert(*id);
+        }
+        self.audiences = audiences;
     }
 
     /// Takes the next transition of the feed. `subject` is its device as it is known now.

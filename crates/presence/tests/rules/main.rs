@@ -5,6 +5,7 @@
 mod incidents;
 mod listening;
 mod model;
+mod profiles;
 mod registry;
 mod rig;
 mod sensors;

@@ -7,7 +7,7 @@ use stillup_presence::incidents::{Incident, Kind, Notice, Window};
 use stillup_presence::{Facts, Scope};
 use stillup_protocol::Timestamp;
 
-use super::read::{all, number};
+use super::read::{all, mark, number};
 use super::rows::{self, Columns, DEVICES};
 use super::write::{execute, save_cursor};
 use super::{SqliteStore, run};
@@ -134,7 +134,7 @@ impl AlertStore for SqliteStore {
                 all(db, "SELECT json FROM incidents WHERE NOT settled", [], |mut row| {
                     from_json(&mut row)
                 })?;
-            Ok((number(db, "SELECT value FROM marks WHERE name = ?", [LAST_ID])?, unsettled))
+            Ok((mark(db, LAST_ID)?, unsettled))
         })
         .await
     }

@@ -3,10 +3,10 @@ use rusqlite::{Connection, params};
 use stillup_presence::{Facts, Scope, State};
 use stillup_protocol::{Span, Timestamp};
 
-use super::read::{all, number};
+use super::read::{all, mark};
 use super::rows::{self, Columns};
 use super::write::execute;
-use super::{SqliteStore, list, run};
+use super::{SqliteStore, list, readings, run};
 use crate::{Cutoffs, DeviceFilter, HistoryStore, Observation, Period, Result, Step, Timeline};
 
 const HISTORY_BEGINS: &str = "history begins";
@@ -99,7 +99,7 @@ fn prune(db: &mut Connection, cutoffs: Cutoffs, step: usize) -> rusqlite::Result
     }
     let deleted = [
         transitions,
-        delete("readings", "at < ?1", cutoffs.readings)?,
+        readings::prune(&db, cutoffs.readings, step)?,
         delete("observations", "at < ?1", cutoffs.history)?,
         delete("spells", "ended < ?1", cutoffs.history)?,
         delete("windows", "until < ?1", cutoffs.history)?,
@@ -136,10 +136,7 @@ impl HistoryStore for SqliteStore {
     }
 
     async fn history_begins(&self) -> Result<Timestamp> {
-        self.read(|db| {
-            number(db, "SELECT value FROM marks WHERE name = ?", [HISTORY_BEGINS]).map(Timestamp)
-        })
-        .await
+        self.read(|db| mark(db, HISTORY_BEGINS).map(Timestamp)).await
     }
 
     async fn prune(&self, cutoffs: Cutoffs, step: usize) -> Result<bool> {

@@ -1,7 +1,7 @@
 //! A page of a filtered list, in order of id, at a cost that does not grow with the fleet.
 //!
 //! One condition has an index in order of id. Several are served by merging the classes that meet
-//! them all. SQLite's planner knows neither's size, so the choice is made here, from the counts.
+//! them all. SQLite's planner knows the size of neither, so the choice is made here.
 
 use rusqlite::types::ToSql;
 use rusqlite::{Connection, Result};
@@ -17,7 +17,8 @@ const LAST: char = char::MAX;
 const SORTED_NAMES: i64 = 10_000;
 const LIKELY_WITHIN: usize = 1000;
 
-const CLASSES: &str = "classes c CROSS JOIN class_counts n ON n.class = c.class AND n.devices > 0";
+/// Up to this many classes are merged at once. With more, a short walk is tried first.
+const MERGED_CLASSES: usize = 50;
 
 struct List<'q> {
     db: &'q Connection,
@@ -101,8 +102,7 @@ impl List<'_> {
                 let near =
                     List { limit: LIKELY_WITHIN, conditions: self.conditions.clone(), ..*self };
                 let near = near.between("", &LAST.to_string(), None)?;
-                let end = near.last().map_or_else(String::new, |(id, _)| format!("{id}\u{1}"));
-                let hits = self.between("", &end, Some(names))?;
+                let hits = self.between("", &just_past(&near), Some(names))?;
                 if hits.len() == self.limit || near.len() < LIKELY_WITHIN {
                     return Ok(hits);
                 }
@@ -110,12 +110,14 @@ impl List<'_> {
             _ => {}
         }
         let conditions = self.clauses(|column| if column == "state" { "+s" } else { "+d" });
-        let joins = match conditions.is_empty() {
-            true => "",
-            false => "CROSS JOIN devices d USING (key) CROSS JOIN device_status s USING (key)",
+        let (sorted, joins) = match conditions.is_empty() {
+            true => (":limit", ""),
+            false => {
+                ("-1", "CROSS JOIN devices d USING (key) CROSS JOIN device_status s USING (key)")
+            }
         };
         let sql = format!(
-            "SELECT m.id, m.key FROM (SELECT id, key FROM {matching} AND id > :after ORDER BY id LIMIT -1) m
+            "SELECT m.id, m.key FROM (SELECT id, key FROM {matching} AND id > :after ORDER BY id LIMIT {sorted}) m
              {joins} WHERE 1 {conditions} ORDER BY m.id LIMIT :limit"
         );
         self.select(&sql, &bounds, hit)
@@ -123,72 +125,118 @@ impl List<'_> {
 
     /// Ids from `from` on and below `to`, and with `names` only those with a name between the two.
     fn between(&self, from: &str, to: &str, names: Option<[&str; 2]>) -> Result<Vec<Hit>> {
+        let (first, value) = match self.conditions[..] {
+            [] => return self.walk("id", from, to, names),
+            [(only, _)] | [(only @ ("id" | "parent"), _), ..] => {
+                return self.walk(only, from, to, names);
+            }
+            [first, ..] => first,
+        };
+        let sql = format!(
+            "SELECT n.class, n.state FROM classes c CROSS JOIN class_counts n USING (class) WHERE n.devices > 0 {}",
+            self.clauses(|column| if column == "state" { "n" } else { "c" })
+        );
+        let classes: Vec<(i64, String)> =
+            self.select(&sql, &[], |mut row| Ok((row.get()?, row.get()?)))?;
+        if classes.len() > MERGED_CLASSES {
+            let near = List { conditions: vec![(first, value)], limit: 2 * self.limit, ..*self };
+            let near = near.walk(first, from, to, None)?;
+            let hits = self.walk(first, from, &just_past(&near), names)?;
+            if hits.len() == self.limit || near.len() < 2 * self.limit {
+                return Ok(hits);
+            }
+        }
+        self.merge(&classes, from, to, names)
+    }
+
+    /// Along the index of one condition, testing the others on the way.
+    fn walk(
+        &self,
+        leader: &str,
+        from: &str,
+        to: &str,
+        names: Option<[&str; 2]>,
+    ) -> Result<Vec<Hit>> {
+        let (columns, tables) = match leader {
+            "state" => (["s.device_id", "s.key"], "device_status s LEFT JOIN devices d"),
+            _ => (["d.id", "d.key"], "devices d LEFT JOIN device_status s"),
+        };
+        let conditions = self.clauses(|column| match (column == "state", column == leader) {
+            (true, true) => "s",
+            (true, false) => "+s",
+            (false, true) => "d",
+            (false, false) => "+d",
+        });
+        let (sql, bounds) = self.range(columns, tables, &conditions, from, names);
+        self.select(&sql, &[&*bounds, &[(":to", to)]].concat(), hit)
+    }
+
+    /// A seek finds each class's first id, and only those that can reach the page are read on.
+    fn merge(
+        &self,
+        classes: &[(i64, String)],
+        from: &str,
+        to: &str,
+        names: Option<[&str; 2]>,
+    ) -> Result<Vec<Hit>> {
+        let tables = "device_status s INDEXED BY device_status_by_class LEFT JOIN devices d";
+        let (sql, bounds) = self.range(
+            ["s.device_id", "s.key"],
+            tables,
+            "AND s.class = :class AND s.state = :state",
+            from,
+            names,
+        );
+        let mut select = self.db.prepare_cached(&sql)?;
+        let mut read =
+            |(class, state): &(i64, String), to: &str, limit: usize| -> Result<Vec<Hit>> {
+                let limit = limit as i64;
+                let mut values: Vec<(&str, &dyn ToSql)> =
+                    vec![(":class", class), (":state", state), (":to", &to), (":limit", &limit)];
+                values.extend(bounds.iter().map(|(name, it)| (*name, it as &dyn ToSql)));
+                select.query_map(&*values, |row| hit(Columns::of(row)))?.collect()
+            };
+        let mut firsts = Vec::new();
+        for class in classes {
+            firsts.extend(read(class, to, 1)?.pop().map(|first| (first, class)));
+        }
+        firsts.sort();
+        let mut to = firsts.get(self.limit).map_or(to, |((id, _), _)| id).to_owned();
+        let mut hits = Vec::new();
+        for ((first, _), class) in &firsts {
+            if *first >= to {
+                break;
+            }
+            hits.extend(read(class, &to, self.limit)?);
+            hits.sort();
+            if let Some((beyond, _)) = hits.drain(self.limit.min(hits.len())..).next() {
+                to = beyond;
+            }
+        }
+        Ok(hits)
+    }
+
+    /// A statement that still wants `:to` and `:limit`, and the rest of its values.
+    fn range<'b>(
+        &'b self,
+        [id, key]: [&str; 2],
+        tables: &str,
+        conditions: &str,
+        from: &'b str,
+        names: Option<[&'b str; 2]>,
+    ) -> (String, Vec<(&'static str, &'b str)>) {
         let (lower, from) = if from > self.after { (">=", from) } else { (">", self.after) };
-        let mut bounds = vec![(":from", from), (":to", to)];
+        let mut bounds = vec![(":from", from)];
         bounds.extend([":name", ":name_end"].into_iter().zip(names.into_iter().flatten()));
         let by_name = names.map_or(
             "",
             |_| "AND +d.name >= :name COLLATE NOCASE AND +d.name < :name_end COLLATE NOCASE",
         );
-        let leader = self.leader()?;
-        let (tables, id, conditions) = match leader {
-            None => (
-                format!(
-                    "{CLASSES} CROSS JOIN device_status s INDEXED BY device_status_by_class
-                         ON s.class = n.class AND s.state = n.state
-                     LEFT JOIN devices d ON d.key = s.key"
-                ),
-                "s.device_id",
-                self.class_clauses(),
-            ),
-            Some("state") => (
-                "device_status s LEFT JOIN devices d ON d.key = s.key".to_owned(),
-                "s.device_id",
-                self.clauses(|column| if column == "state" { "s" } else { "+d" }),
-            ),
-            Some(leader) => (
-                "devices d LEFT JOIN device_status s ON s.key = d.key".to_owned(),
-                "d.id",
-                self.clauses(|column| match column {
-                    "state" => "+s",
-                    _ if column == leader => "d",
-                    _ => "+d",
-                }),
-            ),
-        };
-        let key = if id == "d.id" { "d.key" } else { "s.key" };
         let sql = format!(
-            "SELECT {id}, {key} FROM {tables}
+            "SELECT {id}, {key} FROM {tables} ON d.key = s.key
              WHERE {id} {lower} :from AND {id} < :to {conditions} {by_name} ORDER BY {id} LIMIT :limit"
         );
-        self.select(&sql, &bounds, hit)
-    }
-
-    /// The column whose index to walk, or `None` to merge classes.
-    fn leader(&self) -> Result<Option<&'static str>> {
-        let (first, value) = match self.conditions[..] {
-            [] => return Ok(Some("id")),
-            [(only, _)] | [(only @ ("id" | "parent"), _), ..] => return Ok(Some(only)),
-            [first, ..] => first,
-        };
-        let size = |list: &List<'_>| -> Result<(f64, f64)> {
-            let sql = format!(
-                "SELECT total(1), total(devices) FROM {CLASSES} WHERE 1 {}",
-                list.class_clauses()
-            );
-            Ok(list.select(&sql, &[], |mut row| Ok((row.get()?, row.get()?)))?[0])
-        };
-        let (classes, matching) = size(self)?;
-        // A merge costs a seek for each class, and a walk a row for each device that it passes.
-        if classes <= 4.0 * self.limit.max(100) as f64 {
-            return Ok(None);
-        }
-        let (_, walked) = size(&List { conditions: vec![(first, value)], ..*self })?;
-        Ok((self.limit as f64 * walked / matching * 10.0 < classes).then_some(first))
-    }
-
-    fn class_clauses(&self) -> String {
-        self.clauses(|column| if column == "state" { "n" } else { "c" })
+        (sql, bounds)
     }
 
     /// A table that is named with a `+` lends no index.
@@ -218,4 +266,8 @@ impl List<'_> {
 
 fn hit(mut row: Columns<'_>) -> Result<Hit> {
     Ok((row.get()?, row.get()?))
+}
+
+fn just_past(hits: &[Hit]) -> String {
+    hits.last().map_or_else(String::new, |(id, _)| format!("{id}\u{1}"))
 }

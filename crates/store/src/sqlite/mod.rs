@@ -5,6 +5,7 @@ mod history;
 mod list;
 mod open;
 mod read;
+mod readings;
 mod rows;
 mod write;
 
@@ -20,10 +21,9 @@ use stillup_presence::{Counts, DeviceKey, Facts, Scope, Spell};
 use stillup_protocol::{DeviceConfig, DeviceId};
 use tokio::sync::Mutex;
 
-use crate::{
-    Batch, DeviceFilter, FeedEntry, Period, Result, Resume, Store, StoreError, StoredReading,
-};
+use crate::{Batch, DeviceFilter, FeedEntry, Period, Result, Resume, Store, StoreError};
 
+const FILE: &str = "stillup.db";
 const READERS: usize = 3;
 
 type Shared = Arc<Mutex<Connection>>;
@@ -33,19 +33,30 @@ pub struct SqliteStore {
     next_reader: AtomicUsize,
     // Closed after the readers, so that it can fold the write-ahead log into the database.
     writer: Shared,
-    _lock: File,
+    _lock: Option<File>,
 }
 
 impl SqliteStore {
     /// Creates or migrates the database in `directory`, which this process then has to itself.
     pub fn open(directory: &Path) -> Result<Self> {
         let lock = open::lock(directory)?;
-        let path = directory.join("stillup.db");
+        let path = directory.join(FILE);
         let share = |connection| Arc::new(Mutex::new(connection));
         let writer = share(open::writer(&path)?);
         let readers =
             (0..READERS).map(|_| open::reader(&path).map(share)).collect::<Result<_>>()?;
-        Ok(Self { readers, next_reader: AtomicUsize::new(0), writer, _lock: lock })
+        Ok(Self { readers, next_reader: AtomicUsize::new(0), writer, _lock: Some(lock) })
+    }
+
+    /// Beside a running aggregator, and without changing anything. `None` if there is no database.
+    pub fn open_read_only(directory: &Path) -> Result<Option<Self>> {
+        let path = directory.join(FILE);
+        if !path.exists() {
+            return Ok(None);
+        }
+        let reader = Arc::new(Mutex::new(open::current_reader(&path)?));
+        let readers = vec![reader.clone(); READERS];
+        Ok(Some(Self { readers, next_reader: AtomicUsize::new(0), writer: reader, _lock: None }))
     }
 
     async fn read<T: Send + 'static>(
@@ -125,16 +136,6 @@ impl Store for SqliteStore {
 
     async fn save_cursor(&self, follower: &'static str, id: i64) -> Result<()> {
         run(&self.writer, move |db| write::save_cursor(db, follower, id)).await
-    }
-
-    async fn readings(
-        &self,
-        key: DeviceKey,
-        period: Period,
-        before: i64,
-        limit: usize,
-    ) -> Result<Vec<StoredReading>> {
-        self.read(move |db| read::readings(db, key, period, before, limit)).await
     }
 
     async fn spells(&self, period: Period, limit: usize) -> Result<Vec<Spell>> {

@@ -4,6 +4,7 @@ use std::fs::{File, TryLockError};
 use std::path::Path;
 use std::time::Duration;
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
 use super::failed;
@@ -30,18 +31,10 @@ pub fn lock(directory: &Path) -> Result<File> {
 }
 
 pub fn writer(path: &Path) -> Result<Connection> {
-    let unusable = |error| {
-        let cure = "restore it from a backup, or move it aside to start empty";
-        StoreError::Database(format!("cannot open {}: {error}; {cure}", path.display()))
-    };
+    let unusable = |error| unusable(path, error);
     let mut db = Connection::open(path).map_err(unusable)?;
-    db.busy_timeout(BUSY_TIMEOUT).map_err(failed)?;
-    db.set_prepared_statement_cache_capacity(64);
-    let found = db.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(unusable)?;
-    let known = MIGRATIONS.len() as i64;
-    if found > known {
-        return Err(StoreError::Newer { found, known });
-    }
+    set_up(&db).map_err(failed)?;
+    let found = known_version(&db, path)?;
     // FULL, because a gateway forgets a record as soon as we acknowledge it.
     let pragmas =
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -16384;
@@ -49,6 +42,33 @@ pub fn writer(path: &Path) -> Result<Connection> {
     db.execute_batch(pragmas).map_err(unusable)?;
     for (version, migration) in (1..).zip(MIGRATIONS).filter(|(version, _)| *version > found) {
         migrate(&mut db, version, migration).map_err(failed)?;
+    }
+    Ok(db)
+}
+
+fn set_up(db: &Connection) -> rusqlite::Result<()> {
+    db.busy_timeout(BUSY_TIMEOUT)?;
+    db.set_prepared_statement_cache_capacity(64);
+    // Without it, binding a LIMIT has the statement prepared afresh.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true).map(drop)
+}
+
+fn unusable(path: &Path, error: rusqlite::Error) -> StoreError {
+    let cure = "restore it from a backup, or move it aside to start empty";
+    StoreError::Database(format!("cannot open {}: {error}; {cure}", path.display()))
+}
+
+fn known_version(db: &Connection, path: &Path) -> Result<i64> {
+    let found = db.pragma_query_value(None, "user_version", |row| row.get(0));
+    let (found, known) = (found.map_err(|error| unusable(path, error))?, MIGRATIONS.len() as i64);
+    if found > known { Err(StoreError::Newer { found, known }) } else { Ok(found) }
+}
+
+/// For a database that no writer of ours has brought up to date.
+pub fn current_reader(path: &Path) -> Result<Connection> {
+    let db = reader(path)?;
+    if known_version(&db, path)? < MIGRATIONS.len() as i64 {
+        return Err(StoreError::Older);
     }
     Ok(db)
 }
@@ -63,7 +83,6 @@ fn migrate(db: &mut Connection, version: i64, migration: &str) -> rusqlite::Resu
 pub fn reader(path: &Path) -> Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let db = Connection::open_with_flags(path, flags).map_err(failed)?;
-    db.busy_timeout(BUSY_TIMEOUT).map_err(failed)?;
-    db.set_prepared_statement_cache_capacity(64);
+    set_up(&db).map_err(failed)?;
     Ok(db)
 }

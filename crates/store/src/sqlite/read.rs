@@ -5,7 +5,7 @@ use stillup_presence::{Checkpoint, Counts, DeviceKey, Facts, Scope, Spell};
 use stillup_protocol::{DeviceConfig, DeviceId, Moment, Span, Timestamp};
 
 use super::rows::{self, Columns, DEVICES, TRANSITIONS};
-use crate::{FeedEntry, Period, Resume, StoredReading};
+use crate::{FeedEntry, Period, Resume};
 
 pub(super) fn all<T>(
     db: &Connection,
@@ -19,6 +19,10 @@ pub(super) fn all<T>(
 /// The first column of the first row, or 0.
 pub(super) fn number(db: &Connection, sql: &str, params: impl Params) -> Result<i64> {
     Ok(all(db, sql, params, |mut row| row.get::<Option<i64>>())?.pop().flatten().unwrap_or(0))
+}
+
+pub(super) fn mark(db: &Connection, name: &str) -> Result<i64> {
+    number(db, "SELECT value FROM marks WHERE name = ?", [name])
 }
 
 pub fn resume(db: &Connection) -> Result<Resume> {
@@ -90,19 +94,6 @@ pub fn feed_end(db: &Connection) -> Result<i64> {
 
 pub fn cursor(db: &Connection, follower: &str) -> Result<i64> {
     number(db, "SELECT id FROM cursors WHERE follower = ?", [follower])
-}
-
-pub fn readings(
-    db: &Connection,
-    key: DeviceKey,
-    period: Period,
-    before: i64,
-    limit: usize,
-) -> Result<Vec<StoredReading>> {
-    let sql = "SELECT id, at, uncertain, json FROM readings
-               WHERE key = ?1 AND at BETWEEN ?2 AND ?3 AND (at < ?3 OR id < ?4)
-               ORDER BY at DESC, id DESC LIMIT ?5";
-    all(db, sql, params![key.0, period.from.0, period.to.0, before, limit as i64], rows::reading)
 }
 
 pub fn spells(db: &Connection, period: Period, limit: usize) -> Result<Vec<Spell>> {

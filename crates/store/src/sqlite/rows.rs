@@ -10,7 +10,7 @@ use stillup_presence::{
 };
 use stillup_protocol::{Fault, Moment, Span, Timestamp};
 
-use crate::{FeedEntry, Observation, StoredReading};
+use crate::{FeedEntry, Observation};
 
 pub const DEVICES: &str = "
     SELECT d.key, d.id, name, d.tenant, region, type, profile, parent, d.period, config_version,
@@ -139,15 +139,6 @@ pub fn feed_entry(mut row: Columns<'_>) -> Result<FeedEntry> {
             last_seen: row.optional(Timestamp)?,
             timeout: Span(row.get()?),
         },
-    })
-}
-
-pub fn reading(mut row: Columns<'_>) -> Result<StoredReading> {
-    Ok(StoredReading {
-        id: row.get()?,
-        at: Timestamp(row.get()?),
-        uncertain: row.get()?,
-        values: row.get()?,
     })
 }
 

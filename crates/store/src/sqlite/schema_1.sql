@@ -139,12 +139,14 @@ CREATE INDEX spells_by_end ON spells (ended);
 CREATE TABLE readings (
     id        INTEGER PRIMARY KEY AUTOINCREMENT,
     key       INTEGER NOT NULL,
+    device_id TEXT NOT NULL,
     tenant    TEXT NOT NULL,
     at        INTEGER NOT NULL,
     uncertain INTEGER NOT NULL,
-    json      TEXT NOT NULL
+    json      TEXT NOT NULL,
+    kept      INTEGER NOT NULL -- 0: only until it is published
 );
-CREATE INDEX readings_by_device ON readings (key, at);
+CREATE INDEX readings_by_device ON readings (key, at) WHERE kept;
 
 CREATE TABLE observations (
     id           INTEGER PRIMARY KEY,

@@ -7,8 +7,11 @@ use stillup_presence::{
 };
 use stillup_protocol::{BootId, Fault};
 
-use super::read::{all, number};
+use super::read::{all, feed_end, number};
 use crate::{Batch, Origin};
+
+/// Fewer transitions are inserted in order of id, which fills their own pages better.
+const SORTED_FROM: usize = 2000;
 
 pub(super) fn execute(db: &Connection, sql: &str, params: impl Params) -> Result<()> {
     db.prepare_cached(sql)?.execute(params).map(drop)
@@ -42,9 +45,16 @@ fn changes(db: &Connection, changes: &Changes) -> Result<()> {
         execute(db, "DELETE FROM received WHERE gateway = ?", [key.0])?;
     }
     changes.devices.iter().try_for_each(|facts| device(db, facts))?;
-    changes.statuses.iter().try_for_each(|(key, it)| status(db, *key, it))?;
+    // In order of key, a large batch visits each page once.
+    let mut statuses: Vec<_> = changes.statuses.iter().collect();
+    statuses.sort_by_key(|(key, _)| *key);
+    statuses.into_iter().try_for_each(|(key, it)| status(db, *key, it))?;
     changes.sightings.iter().try_for_each(|it| sighting(db, it))?;
-    changes.transitions.iter().try_for_each(|it| transition(db, it))?;
+    let mut transitions: Vec<_> = (feed_end(db)? + 1..).zip(&changes.transitions).collect();
+    if transitions.len() > SORTED_FROM {
+        transitions.sort_by_key(|(_, it)| it.key);
+    }
+    transitions.into_iter().try_for_each(|(id, it)| transition(db, id, it))?;
     let sql = "INSERT INTO spells VALUES (?, ?)";
     changes.spells.iter().try_for_each(|spell| execute(db, sql, [spell.from.0, spell.to.0]))
 }
@@ -144,11 +154,12 @@ fn sighting(db: &Connection, it: &Sighting) -> Result<()> {
     )
 }
 
-fn transition(db: &Connection, it: &Transition) -> Result<()> {
+fn transition(db: &Connection, id: i64, it: &Transition) -> Result<()> {
     execute(
         db,
-        "INSERT INTO transitions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO transitions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         params![
+            id,
             it.key.0,
             it.version,
             it.device_id.as_str(),
@@ -174,8 +185,13 @@ fn records(db: &Connection, batch: &Batch) -> Result<()> {
     let mut received = Received::default();
     for (origin, it) in &batch.readings {
         if origin.map_or(Ok(true), |origin| received.insert(db, origin))? {
-            let sql = "INSERT INTO readings VALUES (NULL, ?, ?, ?, ?, ?)";
-            execute(db, sql, params![it.key.0, it.tenant, it.at.0, it.uncertain, it.values])?;
+            let sql = "INSERT INTO readings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)";
+            let (id, kept) = (it.device_id.as_str(), !batch.only_publish);
+            execute(
+                db,
+                sql,
+                params![it.key.0, id, it.tenant, it.at.0, it.uncertain, it.values, kept],
+            )?;
         }
     }
     for (origin, it) in &batch.observations {

@@ -1,0 +1,206 @@
+//! What each message is taken for, or why it is passed over.
+
+use std::borrow::Cow;
+
+use stillup_presence::{Ignored, Message, Refusal, Scope};
+use stillup_protocol::{Backlog, Channel, Heartbeat, Report, Stamp, Status, TopicError, words};
+
+use super::Shard;
+use crate::Reject;
+use crate::sources::{Content, Mapped, Source};
+
+/// What became of a message.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Outcome<'m> {
+    /// The device that it is from, and what it is, as far as that could be told.
+    pub about: Option<(Cow<'m, str>, Meaning)>,
+    pub flaw: Option<Reject>,
+    pub ignored: Option<Ignored>,
+}
+
+words! {
+    pub enum Meaning {
+        Heartbeat = "heartbeat",
+        Telemetry = "telemetry",
+        Online = "online",
+        Will = "will",
+        Goodbye = "goodbye",
+        Report = "report",
+        Backlog = "backlog",
+        ConfigAck = "config ack",
+    }
+}
+
+impl Meaning {
+    fn of(status: &Status) -> Self {
+        match status {
+            Status::Online(_) => Self::Online,
+            Status::Will(_) => Self::Will,
+            Status::Goodbye(_) => Self::Goodbye,
+        }
+    }
+}
+
+impl From<Reject> for Outcome<'_> {
+    fn from(flaw: Reject) -> Self {
+        Self { about: None, flaw: Some(flaw), ignored: None }
+    }
+}
+
+impl Shard {
+    /// Takes any message at all from the broker.
+    pub fn receive<'m>(&mut self, now: Stamp, message: &'m stillup_mqtt::Message) -> Outcome<'m> {
+        let (topic, payload) = (&*message.topic, message.payload.as_deref());
+        let outcome = match self.topics.parse(topic) {
+            _ if message.retained => Reject::Retained.into(),
+            Ok((id, channel)) => self.take(now, id, channel, payload),
+            Err(TopicError::Id(_)) => {
+                Outcome { about: None, flaw: None, ignored: Some(Ignored::BadId) }
+            }
+            Err(TopicError::Foreign) if self.topics.is_output(topic) => Reject::BadTopic.into(),
+            Err(TopicError::Foreign) => self.take_foreign(now, topic, payload),
+        };
+        self.count(now, topic, &outcome);
+        outcome
+    }
+
+    /// A heartbeat that came over HTTP.
+    pub(crate) fn receive_heartbeat(
+        &mut self,
+        now: Stamp,
+        id: &str,
+        payload: &[u8],
+    ) -> Option<Ignored> {
+        let outcome = self.take(now, id, Channel::Heartbeat, Some(payload));
+        self.count(now, id, &outcome);
+        outcome.ignored
+    }
+
+    fn count(&mut self, now: Stamp, source: &str, outcome: &Outcome<'_>) {
+        outcome.flaw.inspect(|flaw| self.metrics.reject(*flaw, 1));
+        outcome.ignored.inspect(|why| self.metrics.ignore(*why));
+        if let Some(why @ (Ignored::BadId | Ignored::DeviceLimit)) = outcome.ignored {
+            self.log(now, source, &why);
+        }
+    }
+
+    /// `payload` is `None` if it was oversized.
+    fn take<'m>(
+        &mut self,
+        now: Stamp,
+        id: &'m str,
+        channel: Channel,
+        payload: Option<&[u8]>,
+    ) -> Outcome<'m> {
+        self.metrics.message(channel);
+        let flaw = if payload.is_some() { Reject::Unreadable } else { Reject::Oversized };
+        let bytes = payload.unwrap_or_default();
+        let mut hear = |message: Message<'_>| self.presence.hear(now, id, message).map(drop);
+        let (meaning, readable, taken) = match channel {
+            Channel::Heartbeat => {
+                let heartbeat = Heartbeat::decode(bytes);
+                (
+                    Meaning::Heartbeat,
+                    heartbeat.is_some(),
+                    hear(Message::Heartbeat(&heartbeat.unwrap_or_default())),
+                )
+            }
+            // Its keys are all readings: a `period` here is not the heartbeat's.
+            Channel::Telemetry => {
+                let values = serde_json::from_slice(bytes).ok();
+                (
+                    Meaning::Telemetry,
+                    values.is_some(),
+                    self.take_telemetry(now, id, &Heartbeat::default(), values.as_ref()),
+                )
+            }
+            Channel::Status => {
+                let Some(status) = Status::decode(bytes) else { return flaw.into() };
+                (Meaning::of(&status), true, hear(Message::Status(&status)))
+            }
+            Channel::ConfigAck => {
+                let Ok(ack) = serde_json::from_slice(bytes) else { return flaw.into() };
+                (Meaning::ConfigAck, true, hear(Message::ConfigAck(ack)))
+            }
+            Channel::Report => match Report::decode(bytes) {
+                Ok(report) => (Meaning::Report, true, self.take_report(now, id, &report)),
+                Err(error) => {
+                    (Meaning::Heartbeat, false, self.take_unreadable_report(now, id, bytes, &error))
+                }
+            },
+            Channel::Backlog => match Backlog::decode(bytes) {
+                Ok(backlog) => (Meaning::Backlog, true, self.take_backlog(now, id, &backlog)),
+                Err(error) => {
+                    self.log(now, id, &error);
+                    return flaw.into();
+                }
+            },
+            Channel::Config | Channel::Ack => return Reject::BadTopic.into(),
+        };
+        Outcome {
+            about: Some((id.into(), meaning)),
+            flaw: (!readable).then_some(flaw),
+            ignored: taken.err(),
+        }
+    }
+
+    /// The first source whose topic matches takes it.
+    fn take_foreign(
+        &mut self,
+        now: Stamp,
+        topic: &str,
+        payload: Option<&[u8]>,
+    ) -> Outcome<'static> {
+        let sources = self.sources.clone();
+        let Some((source, captures)) =
+            sources.iter().find_map(|it| Some((it, it.topic.captures(topic)?)))
+        else {
+            return Reject::BadTopic.into();
+        };
+        let mapped = match source.read(&captures, payload) {
+            Ok(mapped) => mapped,
+            Err(flaw) => return flaw.into(),
+        };
+        let (channel, meaning) = match &mapped.content {
+            Content::Heartbeat(_) => (Channel::Heartbeat, Meaning::Heartbeat),
+            Content::Status(status) => (Channel::Status, Meaning::of(status)),
+            Content::Telemetry(..) => (Channel::Telemetry, Meaning::Telemetry),
+        };
+        self.metrics.message(channel);
+        let flaw =
+            matches!(mapped.content, Content::Telemetry(_, None)).then_some(Reject::Unreadable);
+        let ignored = self.take_mapped(now, source, &mapped).err();
+        Outcome { about: Some((mapped.id.into(), meaning)), flaw, ignored }
+    }
+
+    fn take_mapped(&mut self, now: Stamp, source: &Source, mapped: &Mapped) -> Result<(), Ignored> {
+        let id = &mapped.id;
+        let message = match (&mapped.content, mapped.connected_at) {
+            (Content::Status(Status::Will(_)), Some(_)) => Message::Disconnected,
+            (Content::Status(status), _) => Message::Status(status),
+            (Content::Heartbeat(heartbeat) | Content::Telemetry(heartbeat, _), _) => {
+                Message::Heartbeat(heartbeat)
+            }
+        };
+        let is_sign = message.is_sign_of_life();
+        if mapped.connected_at.is_some_and(|at| !self.order.is_latest(now.moment, id, at, !is_sign))
+        {
+            return Err(Ignored::StaleWill);
+        }
+        if is_sign && self.presence.settings().auto_register && self.presence.device(id).is_none() {
+            let id = id.parse().map_err(|_| Ignored::BadId)?;
+            self.presence.register(now, &Scope::All, &id, &source.registration(mapped)).map_err(
+                |why| match why {
+                    Refusal::DeviceLimit(_) => Ignored::DeviceLimit,
+                    _ => Ignored::BadId,
+                },
+            )?;
+        }
+        match &mapped.content {
+            Content::Telemetry(heartbeat, values) => {
+                self.take_telemetry(now, id, heartbeat, values.as_ref())
+            }
+            _ => self.presence.hear(now, id, message).map(drop),
+        }
+    }
+}

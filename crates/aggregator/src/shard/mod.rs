@@ -1,0 +1,101 @@
+//! From messages to decisions, and to the work of storing them. It does no I/O.
+
+mod messages;
+mod records;
+
+use std::mem::take;
+use std::sync::Arc;
+
+use stillup_presence::{Changes, Presence};
+use stillup_protocol::{Moment, Span, Stamp, Topics, truncate};
+use stillup_store::Batch;
+
+pub use self::messages::{Meaning, Outcome};
+use crate::Metrics;
+use crate::sources::{Order, Source};
+
+/// Past this many uncommitted transitions or acknowledgements, no more input is taken.
+const MAX_WAITING: usize = 500_000;
+const LOG_INTERVAL: Span = Span::secs(10);
+
+pub struct Shard {
+    pub presence: Presence,
+    pub sources: Arc<[Source]>,
+    topics: Topics,
+    order: Order,
+    metrics: Arc<Metrics>,
+    work: Work,
+    record_bytes: usize,
+    last_batch: i64,
+    next_log: Option<Moment>,
+}
+
+/// A batch to commit, and what to send once it is.
+#[derive(Debug, Default)]
+pub struct Work {
+    /// `None` if there is nothing to store.
+    pub batch: Option<Batch>,
+    pub acks: Vec<Outgoing>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Outgoing {
+    pub topic: String,
+    pub payload: Vec<u8>,
+}
+
+impl Shard {
+    pub fn new(presence: Presence, topics: Topics, metrics: Arc<Metrics>, last_batch: i64) -> Self {
+        let (work, sources, order) = Default::default();
+        Self {
+            presence,
+            sources,
+            order,
+            topics,
+            metrics,
+            work,
+            record_bytes: 0,
+            last_batch,
+            next_log: None,
+        }
+    }
+
+    /// At a pace that a flood of bad messages cannot raise.
+    fn log(&mut self, now: Stamp, source: &str, why: &dyn std::fmt::Display) {
+        if self.next_log.is_none_or(|next| now.moment >= next) {
+            self.next_log = Some(now.moment + LOG_INTERVAL);
+            let (source, why) = (truncate(source, 120), why.to_string());
+            let why = truncate(&why, 200);
+            tracing::warn!("bad message from {source:?}: {why:?}; /metrics counts them all");
+        }
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.work.batch.is_some() || !self.work.acks.is_empty() || self.presence.has_changes()
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.presence.pending_transitions() + self.work.acks.len() > MAX_WAITING
+    }
+
+    pub fn take_work(&mut self) -> Work {
+        let stores = self.work.batch.is_some() || self.presence.has_changes();
+        let changes = stores.then(|| self.presence.take_changes());
+        self.finish(changes)
+    }
+
+    pub fn take_final_work(&mut self) -> Work {
+        let changes = self.presence.take_final_changes();
+        self.finish(Some(changes))
+    }
+
+    fn finish(&mut self, changes: Option<Changes>) -> Work {
+        if let Some(changes) = changes {
+            self.last_batch += 1;
+            let batch = self.work.batch.get_or_insert_default();
+            (batch.number, batch.changes) = (self.last_batch, changes);
+        }
+        self.record_bytes = 0;
+        take(&mut self.work)
+    }
+}

@@ -1,0 +1,143 @@
+//! Readings and status changes, from telemetry and from gateways' reports and backlogs.
+
+use stillup_presence::{Facts, Ignored, Message};
+use stillup_protocol::{
+    Ack, Backlog, BootId, Channel, DecodeError, Heartbeat, Record, Report, SeqRanges, Stamp,
+    Timestamp, Values, to_json,
+};
+use stillup_store::{Observation, Origin, Reading};
+
+use super::{Outgoing, Shard};
+use crate::Reject;
+
+/// Past this many uncommitted bytes, records are refused. Their gateways send them again.
+const MAX_RECORD_BYTES: usize = 64 * 1024 * 1024;
+
+fn reading_of(device: &Facts, at: Timestamp, uncertain: bool) -> Reading {
+    let (key, device_id, tenant) =
+        (device.key, device.id.clone(), device.registration.tenant.clone());
+    Reading { key, device_id, tenant, at, uncertain, values: String::new() }
+}
+
+impl Shard {
+    pub(super) fn take_telemetry(
+        &mut self,
+        now: Stamp,
+        id: &str,
+        heartbeat: &Heartbeat,
+        values: Option<&Values>,
+    ) -> Result<(), Ignored> {
+        let mut reading = reading_of(
+            self.presence.hear(now, id, Message::Heartbeat(heartbeat))?,
+            now.wall,
+            false,
+        );
+        if let Some(values) = values.filter(|values| !values.is_empty() && self.has_room()) {
+            reading.values = self.encode(values);
+            self.work.batch.get_or_insert_default().readings.push((None, reading));
+        }
+        Ok(())
+    }
+
+    pub(super) fn take_report(
+        &mut self,
+        now: Stamp,
+        id: &str,
+        report: &Report,
+    ) -> Result<(), Ignored> {
+        self.presence.hear(now, id, Message::Report(report))?;
+        for why in self.presence.take_refused_sensors() {
+            self.metrics.ignore(why);
+            self.log(now, id, &format_args!("a sensor was passed over: {why}"));
+        }
+        let dated = report.records.iter().map(|record| (record, report.time_of(record, now.wall)));
+        let seqs = self.keep(now, id, report.boot, false, dated)?;
+        self.acknowledge(id, &Ack { boot: report.boot, seqs, up: Some(report.up), at: now.wall.0 });
+        Ok(())
+    }
+
+    /// It is a heartbeat, with no newer answer from any sensor.
+    pub(super) fn take_unreadable_report(
+        &mut self,
+        now: Stamp,
+        id: &str,
+        payload: &[u8],
+        error: &DecodeError,
+    ) -> Result<(), Ignored> {
+        self.log(now, id, error);
+        let heartbeat = Heartbeat::decode(payload).unwrap_or_default();
+        self.presence.hear(now, id, Message::Heartbeat(&heartbeat)).map(drop)
+    }
+
+    pub(super) fn take_backlog(
+        &mut self,
+        now: Stamp,
+        id: &str,
+        backlog: &Backlog,
+    ) -> Result<(), Ignored> {
+        let dated =
+            backlog.records.iter().map(|record| (record, backlog.time_of(record).min(now.wall)));
+        let seqs = self.keep(now, id, backlog.boot, backlog.uncertain, dated)?;
+        self.acknowledge(id, &Ack { boot: backlog.boot, seqs, up: None, at: now.wall.0 });
+        Ok(())
+    }
+
+    /// Queues a gateway's records for the store, and returns those that it may forget.
+    fn keep<'r>(
+        &mut self,
+        now: Stamp,
+        id: &str,
+        boot: BootId,
+        uncertain: bool,
+        records: impl Iterator<Item = (&'r Record, Timestamp)>,
+    ) -> Result<SeqRanges, Ignored> {
+        let gateway = self.presence.owner(now, id, None)?.key;
+        let mut settled = Vec::new();
+        for (Record { seq, entry, .. }, at) in records {
+            if !self.has_room() {
+                break;
+            }
+            let reading = match self.presence.owner(now, id, entry.sensor.as_deref()) {
+                Ok(owner) => reading_of(owner, at, uncertain),
+                Err(why) => {
+                    self.metrics.ignore(why);
+                    // Room can be made for a device, but a bad name would block the spool for ever.
+                    settled.extend((why != Ignored::DeviceLimit).then_some(*seq));
+                    continue;
+                }
+            };
+            let origin = Origin { gateway, boot, seq: *seq };
+            if let Some(values) = &entry.values {
+                let reading = Reading { values: self.encode(values), ..reading };
+                self.work.batch.get_or_insert_default().readings.push((Some(origin), reading));
+            } else if let Some(event) = entry.event {
+                self.record_bytes += size_of::<Observation>();
+                let Reading { key, tenant, .. } = reading;
+                let seen =
+                    Observation { key, tenant, at, uncertain, event, fault: entry.fault.clone() };
+                self.work.batch.get_or_insert_default().observations.push((origin, seen));
+            } else {
+                self.metrics.reject(Reject::Unreadable, 1);
+            }
+            settled.push(*seq);
+        }
+        Ok(settled.into_iter().collect())
+    }
+
+    fn has_room(&self) -> bool {
+        let has_room = self.record_bytes < MAX_RECORD_BYTES;
+        self.metrics.reject(Reject::Overload, usize::from(!has_room));
+        has_room
+    }
+
+    fn encode(&mut self, values: &Values) -> String {
+        let json = String::from_utf8(to_json(values)).unwrap_or_default();
+        self.record_bytes += size_of::<Reading>() + json.len();
+        json
+    }
+
+    fn acknowledge(&mut self, id: &str, ack: &Ack) {
+        let topic = self.topics.device(id, Channel::Ack);
+        self.work.acks.push(Outgoing { topic, payload: to_json(ack) });
+    }
+}

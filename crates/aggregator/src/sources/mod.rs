@@ -1,0 +1,193 @@
+//! Foreign topics and payloads, read as the heartbeats, statuses and telemetry that they are.
+
+mod order;
+mod section;
+
+use serde_json::Value;
+use stillup_presence::Edit;
+use stillup_protocol::{
+    Captures, DeviceId, Heartbeat, MAX_ID_LEN, Status, TopicPattern, Values, truncate,
+};
+
+pub(crate) use self::order::Order;
+pub use self::section::SourceSection;
+use self::section::{Kind, Pointers};
+use crate::Reject;
+
+const MAX_NAME_BYTES: usize = 200;
+
+#[derive(Debug, Clone)]
+pub struct Source {
+    pub topic: TopicPattern,
+    kind: Kind,
+    map: SourceSection,
+}
+
+/// A foreign message in our terms.
+#[derive(Debug)]
+pub(crate) struct Mapped {
+    pub id: String,
+    name: Option<String>,
+    pub content: Content,
+    /// When its connection began, by the broker's clock. It only puts events in order.
+    pub connected_at: Option<i64>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Content {
+    Heartbeat(Heartbeat),
+    Status(Status),
+    /// No values: they could not be read.
+    Telemetry(Heartbeat, Option<Values>),
+}
+
+impl Source {
+    /// Passes over the clients whose ids start so.
+    pub fn exclude(&mut self, start: &str) {
+        self.map.exclude = [&*self.map.exclude, &[start.to_owned()]].concat().into();
+    }
+
+    /// Whether it hears of every client of the broker, ourselves included.
+    pub fn follows_connections(&self) -> bool {
+        self.map.connected_at.is_some()
+    }
+
+    /// `payload` is `None` if it was oversized.
+    pub(crate) fn read(
+        &self,
+        captures: &Captures<'_>,
+        payload: Option<&[u8]>,
+    ) -> Result<Mapped, Reject> {
+        let (map, bytes) = (&self.map, payload.unwrap_or_default().trim_ascii());
+        let json: Value =
+            serde_json::from_slice(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into());
+        let at = |pointer: &Option<String>| {
+            json.pointer(pointer.as_deref().filter(|it| !it.is_empty())?)
+        };
+        let flaw = if payload.is_some() { Reject::Unreadable } else { Reject::Oversized };
+        let foreign_id = match &map.id {
+            Some(pointer) if pointer.starts_with('/') => at(&map.id).and_then(word),
+            Some(id) => Some(id.clone()),
+            None => captures.id.map(str::to_owned),
+        };
+        let foreign_id = foreign_id.filter(|id| !id.is_empty()).ok_or(flaw)?;
+        let starts_as =
+            |starts: &[String]| starts.iter().any(|start| foreign_id.starts_with(start));
+        let is_ignored =
+            map.ignore.iter().any(|(pointer, words)| is_one_of(json.pointer(pointer), words));
+        // An empty message clears a retained one, and is sent for a device that is gone.
+        let is_clearing = payload.is_some_and(<[u8]>::is_empty)
+            && matches!(self.kind, Kind::Status | Kind::Telemetry);
+        if is_ignored
+            || is_clearing
+            || starts_as(&map.exclude)
+            || !(map.include.is_empty() || starts_as(&map.include))
+        {
+            return Err(Reject::Excluded);
+        }
+        // Where no pointer is given, fields are where our own payloads have them.
+        let field = |pointer: &Option<String>, own: &str| match pointer {
+            None if self.kind != Kind::Telemetry => json.get(own),
+            pointer => at(pointer),
+        };
+        let fields = [
+            (&map.firmware, "fw"),
+            (&map.rssi, "rssi"),
+            (&map.period, "period"),
+            (&map.conn, "conn"),
+        ];
+        let heartbeat = Heartbeat::from_fields(fields.map(|(pointer, own)| field(pointer, own)));
+        let content = match self.kind {
+            Kind::Heartbeat => Content::Heartbeat(heartbeat),
+            Kind::Telemetry => Content::Telemetry(heartbeat, self.values(captures, &json)),
+            Kind::Online => Content::Status(Status::Online(heartbeat)),
+            Kind::Offline => Content::Status(Status::Will(heartbeat.conn)),
+            Kind::Status => {
+                let state = field(&map.state, "status").unwrap_or(&json);
+                Content::Status(self.status(state, json.get("reason"), heartbeat).ok_or(flaw)?)
+            }
+        };
+        let id = DeviceId::reduce(&map.id_prefix, &foreign_id, MAX_ID_LEN);
+        let name =
+            at(&map.name).and_then(word).or((!id.ends_with(&foreign_id)).then_some(foreign_id));
+        Ok(Mapped {
+            id,
+            name,
+            content,
+            connected_at: at(&map.connected_at).and_then(Value::as_i64),
+        })
+    }
+
+    /// How a device that it is the first to hear is registered.
+    pub(crate) fn registration(&self, mapped: &Mapped) -> Edit {
+        let clean = |name: &String| truncate(name, MAX_NAME_BYTES).replace(char::is_control, " ");
+        Edit {
+            name: Some(mapped.name.as_ref().map(clean)),
+            kind: Some(self.map.device_type.clone()),
+            profile: Some(self.map.profile.clone()),
+            ..Edit::default()
+        }
+    }
+
+    fn status(
+        &self,
+        state: &Value,
+        reason: Option<&Value>,
+        heartbeat: Heartbeat,
+    ) -> Option<Status> {
+        let says = |words: &[String], usual: &[&str]| match words {
+            [] => is_one_of(Some(state), usual),
+            words => is_one_of(Some(state), words),
+        };
+        let is_offline = says(&self.map.offline, &["offline", "0", "false"]);
+        if says(&self.map.goodbye, &[]) || (is_offline && is_one_of(reason, &["shutdown"])) {
+            Some(Status::Goodbye(heartbeat.conn))
+        } else if is_offline {
+            Some(Status::Will(heartbeat.conn))
+        } else {
+            says(&self.map.online, &["online", "1", "true"]).then_some(Status::Online(heartbeat))
+        }
+    }
+
+    fn values(&self, captures: &Captures<'_>, json: &Value) -> Option<Values> {
+        let found = match &self.map.values {
+            Some(Pointers::Each(pointers)) => {
+                let value = |(name, pointer): (&String, &String)| {
+                    Some((name.clone(), json.pointer(pointer)?.clone()))
+                };
+                return Some(pointers.iter().filter_map(value).collect());
+            }
+            Some(Pointers::Object(pointer)) => match json.pointer(pointer) {
+                None | Some(Value::Null) => return Some(Values::default()),
+                Some(found) => found,
+            },
+            None => json,
+        };
+        match (found, &*captures.names) {
+            (Value::String(text), _) if text.is_empty() => None,
+            (Value::Object(members), []) => Some(members.clone().into_iter().collect()),
+            (Value::Number(_) | Value::Bool(_), []) => {
+                Some(Values::from_iter([("value", found.clone())]))
+            }
+            (_, []) => None,
+            // Firmware writes these for a sensor that has no value.
+            _ if is_one_of(Some(found), &["nan", "none"]) => Some(Values::default()),
+            (_, names) => Some(Values::from_iter([(names.join("."), found.clone())])),
+        }
+    }
+}
+
+/// A string, number or boolean, as text.
+fn word(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
+}
+
+fn is_one_of(value: Option<&Value>, words: &[impl AsRef<str>]) -> bool {
+    value
+        .and_then(word)
+        .is_some_and(|it| words.iter().any(|word| word.as_ref().eq_ignore_ascii_case(&it)))
+}

@@ -1,0 +1,202 @@
+//! Sources as they are typed, and checked.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use stillup_presence::Settings;
+use stillup_protocol::{DeviceId, TopicPattern, words};
+use stillup_shell::{List, Source as SettingsFile, suggest};
+
+use super::Source;
+
+const MAX_PREFIX_LEN: usize = 32;
+
+words! {
+    pub enum Kind {
+        Heartbeat = "heartbeat",
+        Status = "status",
+        Telemetry = "telemetry",
+        /// A status whose topic says it all.
+        Online = "online",
+        Offline = "offline",
+    }
+}
+
+/// Fields that name a part of the payload are JSON pointers.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct SourceSection {
+    preset: Option<String>,
+    base: Option<String>,
+    topic: Option<TopicPattern>,
+    kind: Option<Kind>,
+    /// A pointer, or the id itself.
+    pub(super) id: Option<String>,
+    pub(super) state: Option<String>,
+    pub(super) online: List,
+    pub(super) offline: List,
+    pub(super) goodbye: List,
+    pub(super) conn: Option<String>,
+    pub(super) connected_at: Option<String>,
+    pub(super) firmware: Option<String>,
+    pub(super) rssi: Option<String>,
+    pub(super) period: Option<String>,
+    pub(super) name: Option<String>,
+    pub(super) values: Option<Pointers>,
+    pub(super) ignore: BTreeMap<String, List>,
+    pub(super) include: List,
+    pub(super) exclude: List,
+    pub(super) id_prefix: String,
+    #[serde(rename = "type")]
+    pub(super) device_type: Option<String>,
+    pub(super) profile: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(untagged, expecting = "a JSON pointer such as \"/object\", or a table of them by name")]
+pub(super) enum Pointers {
+    Object(String),
+    Each(BTreeMap<String, String>),
+}
+
+#[derive(Deserialize)]
+struct Preset {
+    base: String,
+    profile: String,
+    source: Vec<SourceSection>,
+}
+
+/// The key at fault, and why.
+type Invalid = (&'static str, String);
+
+impl SourceSection {
+    /// A preset gives several.
+    pub fn build(&self, settings: &Settings) -> Result<Vec<Source>, Invalid> {
+        let sections = match &self.preset {
+            Some(name) => self.expand(name)?,
+            None if self.base.is_some() => return Err(("base", "it goes with preset".to_owned())),
+            None => vec![self.clone()],
+        };
+        sections.into_iter().map(|section| section.check(settings)).collect()
+    }
+
+    fn expand(&self, name: &str) -> Result<Vec<Self>, Invalid> {
+        let presets = SettingsFile::new("presets", include_str!("presets.toml")).parse();
+        let presets: BTreeMap<String, Preset> = presets.map_err(|error| ("preset", error.0))?;
+        let preset = presets.get(&name.to_lowercase()).ok_or_else(|| {
+            (
+                "preset",
+                format!("unknown `{name}`; {}", suggest(name, presets.keys().map(String::as_str))),
+            )
+        })?;
+        let mut rest = self.clone();
+        (rest.preset, rest.base, rest.values, rest.device_type, rest.profile) = Default::default();
+        (rest.include, rest.exclude, rest.id_prefix) = Default::default();
+        if rest != Self::default() {
+            let why = "it takes only base, id_prefix, type, profile, values, include and exclude; \
+                       for more, put a source with its own topic before it";
+            return Err(("preset", why.to_owned()));
+        }
+        let base = self.base.as_deref().unwrap_or(&preset.base).trim_end_matches('/');
+        let expand = |part: &Self| {
+            let topic =
+                part.topic.iter().map(|topic| format!("{base}/{topic}")).collect::<String>();
+            let topic = if base.is_empty() { topic[1..].to_owned() } else { topic };
+            let takes_values = part.kind == Some(Kind::Telemetry);
+            Ok(Self {
+                topic: Some(topic.try_into().map_err(|why| ("base", why))?),
+                values: self
+                    .values
+                    .clone()
+                    .filter(|_| takes_values)
+                    .or_else(|| part.values.clone()),
+                include: self.include.clone(),
+                exclude: [&*self.exclude, &*part.exclude].concat().into(),
+                id_prefix: self.id_prefix.clone(),
+                device_type: self.device_type.clone(),
+                profile: part
+                    .profile
+                    .as_ref()
+                    .or(self.profile.as_ref())
+                    .or(Some(&preset.profile))
+                    .cloned(),
+                ..part.clone()
+            })
+        };
+        preset.source.iter().map(expand).collect()
+    }
+
+    fn check(self, settings: &Settings) -> Result<Source, Invalid> {
+        let refuse = |key, why: &str| Err((key, why.to_owned()));
+        let (Some(topic), Some(kind)) = (self.topic.clone(), self.kind) else {
+            return refuse("topic", "a source needs a topic and a kind, or a preset");
+        };
+        match (&self.id, topic.has(TopicPattern::ID)) {
+            (None, false) => return refuse("topic", "put {id} in it, or set id to a JSON pointer"),
+            (Some(_), true) => return refuse("id", "the topic already has {id}"),
+            (Some(id), _) if !id.starts_with('/') => {
+                DeviceId::validate(id).map_err(|why| ("id", why.to_string()))?
+            }
+            _ => {}
+        }
+        let words = [
+            ("state", self.state.is_some()),
+            ("online", !self.online.is_empty()),
+            ("offline", !self.offline.is_empty()),
+            ("goodbye", !self.goodbye.is_empty()),
+        ];
+        if let Some((key, _)) = words.iter().find(|(_, is_set)| *is_set && kind != Kind::Status) {
+            return refuse(key, "it goes with kind = \"status\"");
+        }
+        if self.values.is_some() && kind != Kind::Telemetry {
+            return refuse("values", "it goes with kind = \"telemetry\"");
+        }
+        if let Some((key, pointer)) =
+            self.pointers().find(|(_, it)| !it.is_empty() && !it.starts_with('/'))
+        {
+            return Err((
+                key,
+                format!("it is a JSON pointer, so write it as \"/{}\"", pointer.replace('.', "/")),
+            ));
+        }
+        if self.id_prefix.len() > MAX_PREFIX_LEN
+            || DeviceId::validate(&format!("{}x", self.id_prefix)).is_err()
+        {
+            return refuse("id_prefix", "use up to 32 letters, digits and _ - . :");
+        }
+        if self
+            .device_type
+            .as_ref()
+            .is_some_and(|it| it.len() > 200 || it.contains(char::is_control))
+        {
+            return refuse("type", "it is one line of up to 200 bytes");
+        }
+        if let Some(unknown) =
+            self.profile.as_ref().filter(|it| !settings.profiles.contains_key(*it))
+        {
+            let hint = suggest(unknown, settings.profiles.keys().map(String::as_str));
+            return Err(("profile", format!("unknown `{unknown}`; {hint}")));
+        }
+        Ok(Source { topic, kind, map: self })
+    }
+
+    fn pointers(&self) -> impl Iterator<Item = (&'static str, &String)> {
+        let single = [
+            ("state", &self.state),
+            ("conn", &self.conn),
+            ("connected_at", &self.connected_at),
+            ("firmware", &self.firmware),
+            ("rssi", &self.rssi),
+            ("period", &self.period),
+            ("name", &self.name),
+        ];
+        let values = self.values.iter().flat_map(|values| match values {
+            Pointers::Object(pointer) => vec![pointer],
+            Pointers::Each(pointers) => pointers.values().collect(),
+        });
+        let single = single.into_iter().filter_map(|(key, it)| Some((key, it.as_ref()?)));
+        single
+            .chain(values.map(|it| ("values", it)))
+            .chain(self.ignore.keys().map(|it| ("ignore", it)))
+    }
+}

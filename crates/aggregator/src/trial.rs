@@ -1,0 +1,68 @@
+//! Tries a broker as the intake would use it, without disturbing an aggregator that is running.
+
+use std::time::Duration;
+
+use stillup_mqtt::{Broker, Connection, Delivery, Error, Incoming, Options};
+use stillup_protocol::{MAX_PAYLOAD_BYTES, Topics};
+
+use crate::Rules;
+use crate::intake::{CONNECT_TIMEOUT, KEEP_ALIVE_SECS};
+
+/// A broker that has returned no probe in this many seconds will return none.
+pub(crate) const PROBE_PATIENCE_SECS: u32 = 3;
+
+pub(crate) fn unreachable(broker: &Broker, error: &Error) -> String {
+    format!("no connection to the broker at {}: {error}", broker.url)
+}
+
+pub(crate) fn swallowed(broker: &Broker, probe_topic: &str) -> String {
+    format!(
+        "the broker at {} does not return the listening probe, which pauses every verdict; let \
+         this user publish and subscribe to {probe_topic} in its access rules",
+        broker.url
+    )
+}
+
+/// A connection beside the aggregator's own, once the broker has granted `filters`.
+pub async fn subscribe_beside(
+    broker: &Broker,
+    client_id: &str,
+    filters: Vec<String>,
+) -> Result<Connection, String> {
+    let subscribe = async {
+        let client_id = format!("{client_id}-{:04x}", rand::random::<u16>());
+        let mut connection =
+            Connection::open(broker, Options::new(&client_id, KEEP_ALIVE_SECS, MAX_PAYLOAD_BYTES))
+                .await?;
+        connection.subscribe(filters)?;
+        while connection.next().await? != Incoming::Subscribed {}
+        Ok(connection)
+    };
+    let subscribed = tokio::time::timeout(CONNECT_TIMEOUT, subscribe).await;
+    subscribed.unwrap_or(Err(Error::Timeout)).map_err(|error| unreachable(broker, &error))
+}
+
+/// Logs in, subscribes, and sends a probe. Returns its round trip, or what is wrong.
+pub async fn try_broker(
+    broker: &Broker,
+    topics: &Topics,
+    client_id: &str,
+    rules: &Rules,
+) -> Result<Duration, String> {
+    let mut connection =
+        subscribe_beside(broker, client_id, rules.filters(topics, client_id)).await?;
+    let (topic, probe) = (topics.probe(client_id), rand::random::<u64>().to_string());
+    let sent = std::time::Instant::now();
+    let round_trip = async {
+        connection.publish(topic.clone(), probe.clone().into(), Delivery::AtMostOnce)?;
+        while !matches!(connection.next().await?, Incoming::Message(it) if it.payload.as_deref() == Some(probe.as_bytes()))
+        {
+        }
+        Ok::<_, Error>(sent.elapsed())
+    };
+    // Some brokers drop what is not allowed, and some the client that sent it.
+    match tokio::time::timeout(Duration::from_secs(PROBE_PATIENCE_SECS.into()), round_trip).await {
+        Ok(Ok(round_trip)) => Ok(round_trip),
+        _ => Err(swallowed(broker, &topic)),
+    }
+}

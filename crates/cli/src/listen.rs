@@ -1,0 +1,136 @@
+//! `stillup listen`: live traffic, and what the aggregator would make of it.
+
+use std::io::Write;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::anyhow;
+use stillup_aggregator::{Outcome, Reject, Shard, dry_shard, subscribe_beside};
+use stillup_mqtt::{Incoming, Message};
+use stillup_presence::Ignored;
+use stillup_protocol::{Moment, Stamp, TopicPattern, truncate};
+
+use crate::config::Config;
+use crate::peers;
+use crate::process::shutdown_signal;
+
+const SHOWN_BYTES: usize = 200;
+const PING_INTERVAL: Duration = Duration::from_secs(30);
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Listen here, and not where the aggregator does. '#' shows what no source takes yet
+    #[arg(long, value_name = "FILTER", value_parser = |it: &str| TopicPattern::try_from(it.to_owned()))]
+    topic: Option<TopicPattern>,
+    /// End after this many messages
+    #[arg(long, value_name = "N")]
+    count: Option<u64>,
+}
+
+pub async fn run(config: Config, options: Options) -> anyhow::Result<()> {
+    let mut shutdown = std::pin::pin!(shutdown_signal()?);
+    let (rules, broker, client_id) =
+        (config.rules(), peers::broker(&config), peers::client_id(&config).await);
+    let mut shard = dry_shard(peers::store(&config)?, config.topics.clone(), &rules).await?;
+    let filters = options
+        .topic
+        .map_or_else(|| rules.filters(&config.topics, &client_id), |it| vec![it.filter()]);
+    let mut connection =
+        subscribe_beside(&broker, &client_id, filters.clone()).await.map_err(|why| anyhow!(why))?;
+    eprintln!("Listening at {} to {}. Nothing is stored.", broker.url, filters.join(", "));
+    let (started, mut pings, mut shown) = (Instant::now(), tokio::time::interval(PING_INTERVAL), 0);
+    while options.count.is_none_or(|count| shown < count) {
+        let incoming = tokio::select! {
+            incoming = connection.next() => incoming?,
+            _ = pings.tick() => {
+                connection.ping()?;
+                continue;
+            }
+            () = &mut shutdown => break,
+        };
+        let Incoming::Message(message) = incoming else { continue };
+        if config.topics.is_output(&message.topic) {
+            continue;
+        }
+        let now =
+            Stamp { moment: Moment(0) + started.elapsed().into(), wall: SystemTime::now().into() };
+        let meaning = explain(&mut shard, now, &message);
+        let [topic, payload, meaning] = [&message.topic, &payload(&message), &meaning]
+            .map(|it| it.replace(char::is_control, " "));
+        if writeln!(std::io::stdout(), "{} {topic} {payload}\n    {meaning}", now.wall).is_err() {
+            break;
+        }
+        shown += 1;
+    }
+    Ok(())
+}
+
+fn payload(message: &Message) -> String {
+    match message.payload.as_deref().map(|bytes| (bytes.len(), str::from_utf8(bytes))) {
+        None => "(too large)".to_owned(),
+        Some((length, Err(_))) => format!("({length} bytes)"),
+        Some((..=SHOWN_BYTES, Ok(text))) => text.to_owned(),
+        Some((_, Ok(text))) => format!("{}…", truncate(text, SHOWN_BYTES)),
+    }
+}
+
+fn explain(shard: &mut Shard, now: Stamp, message: &Message) -> String {
+    let known = shard.presence.counts().total();
+    let Outcome { about, flaw, ignored } = shard.receive(now, message);
+    let readings = shard.take_work().batch.unwrap_or_default().readings;
+    let mut parts: Vec<String> =
+        about.iter().map(|(id, meaning)| format!("{meaning} of {id}")).collect();
+    match (ignored, flaw, &about) {
+        (Some(why), ..) => parts.push(format!("ignored ({why}): {}", why_ignored(why))),
+        (None, Some(flaw), None) => parts.push(format!("ignored ({flaw}): {}", why_rejected(flaw))),
+        (None, Some(_), Some(_)) => {
+            parts.push("it proves life, but its payload cannot be read".to_owned())
+        }
+        (None, None, _) => {}
+    }
+    if let Some(device) =
+        about.and_then(|(id, _)| shard.presence.device(&id)).filter(|_| ignored.is_none())
+    {
+        let (registration, status) = (&device.registration, &device.status);
+        if shard.presence.counts().total() > known {
+            parts.push(format!(
+                "new, in tenant {} with profile {}",
+                registration.tenant, registration.profile
+            ));
+        }
+        parts.extend(status.rssi.map(|rssi| format!("rssi {rssi}")));
+        parts.extend(status.declared_period.map(|period| format!("period {period}")));
+    }
+    match &*readings {
+        [] => {}
+        [(_, only)] => parts.push(format!("reading {}", truncate(&only.values, 5 * SHOWN_BYTES))),
+        many => parts.push(format!("{} readings", many.len())),
+    }
+    parts.join("; ")
+}
+
+fn why_ignored(why: Ignored) -> &'static str {
+    match why {
+        Ignored::BadId => "an id is 1 to 64 characters of A-Z a-z 0-9 _ - . :",
+        Ignored::UnknownDevice => {
+            "it is not registered; only a sign of life registers it, if auto_register is on"
+        }
+        Ignored::DeviceLimit => "presence.max_devices is reached",
+        Ignored::NotItsSensor => "the sensor's id belongs to another device",
+        Ignored::StaleWill => "it is about an earlier connection",
+        Ignored::Sleeps => "its profile sleeps, so it is expected to disconnect",
+        Ignored::NotLive => "it is not ONLINE or RECOVERING",
+    }
+}
+
+fn why_rejected(flaw: Reject) -> &'static str {
+    match flaw {
+        Reject::BadTopic => "it is no device topic, and no [[mqtt.source]] matches it",
+        Reject::Retained => "it was retained, and the past is not a sign of life",
+        Reject::Oversized => "it is over 256 KiB",
+        Reject::Unreadable => "the id or the state is not found in it, or it is damaged",
+        Reject::Excluded => {
+            "it is empty, or its source's include, exclude or ignore passes it over"
+        }
+        Reject::Overload => "a queue is full",
+    }
+}

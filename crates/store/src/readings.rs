@@ -1,0 +1,57 @@
+//! Readings: by device, and as a feed in commit order.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::Serialize;
+use serde_json::value::RawValue;
+use stillup_presence::{DeviceKey, Scope};
+use stillup_protocol::{DeviceId, Timestamp};
+
+use crate::{Period, Result};
+
+/// It serializes as users see it, on every route and topic.
+#[derive(Debug, Clone, Serialize)]
+pub struct StoredReading {
+    pub id: i64,
+    pub device_id: DeviceId,
+    pub tenant: Arc<str>,
+    pub at: Timestamp,
+    pub values: Box<RawValue>,
+    #[serde(rename = "time_uncertain", skip_serializing_if = "std::ops::Not::not")]
+    pub uncertain: bool,
+}
+
+#[derive(Debug)]
+pub struct ReadingsPage {
+    pub readings: Vec<StoredReading>,
+    /// The last id that was looked at, from which to go on.
+    pub through: i64,
+    /// The last id that retention has taken, and the last that was ever given.
+    pub pruned: i64,
+    pub end: i64,
+}
+
+#[async_trait]
+pub trait ReadingStore {
+    /// Newest first. Of readings at the very end of `period`, only those with ids below `before`.
+    async fn readings(
+        &self,
+        key: DeviceKey,
+        period: Period,
+        before: i64,
+        limit: usize,
+    ) -> Result<Vec<StoredReading>>;
+
+    /// In commit order, from after the id `after`. A page may be short, or empty, before the end.
+    async fn readings_feed(&self, scope: &Scope, after: i64, limit: usize) -> Result<ReadingsPage>;
+
+    /// Publishing starts with the next reading, unless it was on already.
+    async fn set_publishing(&self, on: bool) -> Result<()>;
+
+    /// In commit order.
+    async fn unpublished(&self, after: i64, limit: usize) -> Result<Vec<StoredReading>>;
+
+    /// Also deletes those that are not to be kept.
+    async fn mark_published(&self, through: i64) -> Result<()>;
+}

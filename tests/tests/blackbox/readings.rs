@@ -1,0 +1,77 @@
+use serde_json::{Value, json};
+use stillup_tests::*;
+
+fn send(server: &Server, id: &str, level: u32) {
+    let before = server.metric("messages_total{kind=\"telemetry\"}");
+    let client = Client::connect(server.mqtt_port);
+    client.publish(&format!("agri/dev/{id}/telemetry"), json!({ "level": level }).to_string());
+    until("the message", || server.metric("messages_total{kind=\"telemetry\"}") > before);
+    server.ok("PUT", &format!("devices/{id}"), "");
+}
+
+fn levels(readings: &[Value]) -> Vec<u64> {
+    readings.iter().map(|it| it["values"]["level"].as_u64().unwrap()).collect()
+}
+
+#[test]
+fn a_consumer_resumes_from_its_cursor_or_is_told_that_retention_has_passed_it() {
+    let mut server = Server::embedded();
+    send(&server, "a", 1);
+    let cursor = server.get("readings")["resume_cursor"].as_str().unwrap().to_owned();
+    send(&server, "b", 2);
+    send(&server, "a", 3);
+    server.ok("DELETE", "devices/b", "");
+    assert_eq!(levels(&server.all("readings?limit=2")), [1, 2, 3]);
+    let page = server.get(&format!("readings?cursor={cursor}"));
+    assert_eq!(
+        (levels(page["items"].as_array().unwrap()), &page["items"][0]["device_id"]),
+        (vec![2, 3], &json!("b"))
+    );
+    assert_eq!(server.call("GET", "readings?cursor=99", "").0, 410);
+
+    server.reload(|config| config + "retention.readings = '1s'");
+    server.process.wait_for("[retention] takes effect only after a restart");
+    server.kill();
+    server.start_again();
+    until("410", || {
+        server
+            .call("GET", &format!("readings?cursor={cursor}"), "")
+            .1
+            .to_string()
+            .contains("cursor=3")
+    });
+    assert_eq!(
+        server.get("readings?cursor=3"),
+        json!({ "items": [], "next_cursor": null, "resume_cursor": "3" })
+    );
+}
+
+#[test]
+fn readings_are_published_with_their_true_times_and_need_not_be_kept() {
+    let server = Server::embedded_with("readings.store = false");
+    let consumer = Client::connect(server.mqtt_port).subscribe("agri/readings/default/gh1.soil-1");
+    let (link, device) = (Proxy::to(server.mqtt_port), Device::start(1));
+    let agent = Agent::new(link.port, &soil_probes(&device.url, 1));
+    let _process = agent.start();
+    server.wait_for_state("gh1.soil-1", "ONLINE");
+    link.cut();
+    pause(7.0);
+    let answers = device.answers(1);
+    link.restore();
+    let readings = eventually("every reading", || {
+        let mut readings = consumer.payloads();
+        readings.sort_by_key(|it| it["values"]["ec"].as_u64());
+        let counted = readings.iter().map(|it| it["values"]["ec"].as_u64().unwrap());
+        counted.take(answers as usize).eq(1..=answers).then_some(readings)
+    });
+    let gaps = readings[..answers as usize]
+        .windows(2)
+        .map(|pair| millis(&pair[1]["at"]) - millis(&pair[0]["at"]));
+    assert!(gaps.into_iter().all(|gap| (200..2500).contains(&gap)), "{readings:?}");
+    assert_eq!((server.readings("gh1.soil-1").len(), server.all("readings?limit=9").len()), (0, 0));
+    let db = rusqlite::Connection::open(server.directory.path().join("stillup-data/stillup.db"))
+        .unwrap();
+    until("them to be deleted", || {
+        db.query_row("SELECT count(*) FROM readings", [], |row| row.get(0)) == Ok(0)
+    });
+}
