@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod agent;
+mod browser;
 mod certificates;
 mod client;
 mod device;
@@ -23,6 +24,7 @@ use std::time::{Duration, Instant};
 
 pub use self::redis::Redis;
 pub use agent::{Agent, soil_probes};
+pub use browser::Browser;
 pub use certificates::write_certificates;
 pub use client::Client;
 pub use device::{Behaviour, Device};

@@ -64,6 +64,14 @@ impl Server {
         command
     }
 
+    /// Runs a command that works through the API.
+    pub fn client(&self, arguments: &str) -> Command {
+        let mut command = program("stillup");
+        command.args(arguments.split(' ')).args(["--url", &format!("http://127.0.0.1:{}", self.http_port)]);
+        command.current_dir(&self.directory).env("TZ", "Asia/Shanghai");
+        command
+    }
+
     /// Edits the configuration, sends SIGHUP, and returns what is logged about it.
     pub fn reload(&self, edit: impl FnOnce(String) -> String) -> String {
         let (path, logged) =

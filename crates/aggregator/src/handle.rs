@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use stillup_presence::{Edit, Facts, Ignored, Presence, Refusal, Scope};
+use stillup_presence::{Edit, Effect, Facts, Ignored, Presence, Refusal, Scope};
 use stillup_protocol::{DeviceId, Stamp};
 use stillup_store::{INCIDENTS_FOLLOWER, Store, StoreError};
 use tokio::sync::{mpsc, oneshot, watch};
@@ -14,6 +14,7 @@ use crate::pipeline::{Input, Lookup};
 use crate::{Feed, Metrics, Readiness, Rules, Shard, Shared, announcer, subscribe_beside};
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(10);
+const IMPORT_TIMEOUT: Duration = Duration::from_secs(120);
 const LOOKUP_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
@@ -106,6 +107,11 @@ impl Handle {
         self.rules().audiences.iter().map(|it| it.name.clone()).collect()
     }
 
+    /// Changes whenever a state, a registration or an incident has changed, for any tenant.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.shared.changed.subscribe()
+    }
+
     /// Changes whenever notices have been queued.
     pub fn outbox_grew(&self) -> watch::Receiver<()> {
         self.shared.outbox_grew.subscribe()
@@ -177,6 +183,28 @@ impl Handle {
         Ok(is_new)
     }
 
+    pub async fn register_all(
+        &self,
+        scope: Scope,
+        edits: Vec<(DeviceId, Edit)>,
+        dry_run: bool,
+    ) -> Result<Vec<Result<Effect, Refusal>>, CommandError> {
+        let register = move |shard: &mut Shard, now| {
+            Ok(shard.presence.register_all(now, &scope, edits, dry_run))
+        };
+        let effects = self.command_within(IMPORT_TIMEOUT, register).await?;
+        self.shared.health.signs().registry_changed |= !dry_run;
+        Ok(effects)
+    }
+
+    pub async fn remove_removed_sensors(
+        &self,
+        scope: Scope,
+        id: DeviceId,
+    ) -> Result<Vec<DeviceId>, CommandError> {
+        self.command(move |shard, _| shard.presence.remove_removed_sensors(&scope, &id)).await
+    }
+
     pub async fn remove(&self, scope: Scope, id: DeviceId) -> Result<(), CommandError> {
         self.command(move |shard, _| shard.presence.remove(&scope, &id)).await
     }
@@ -206,9 +234,17 @@ impl Handle {
         .await
     }
 
-    /// Returns once the effect is committed, so that the next query shows it.
     async fn command<T: Send + 'static>(
         &self,
+        act: impl FnOnce(&mut Shard, Stamp) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, CommandError> {
+        self.command_within(COMMAND_TIMEOUT, act).await
+    }
+
+    /// Returns once the effect is committed, so that the next query shows it.
+    async fn command_within<T: Send + 'static>(
+        &self,
+        patience: Duration,
         act: impl FnOnce(&mut Shard, Stamp) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, CommandError> {
         let (reply, replied) = oneshot::channel();
@@ -217,7 +253,7 @@ impl Handle {
             Box::new(move || drop(reply.send(outcome)))
         }));
         self.inputs.try_send(command).map_err(|_| CommandError::Busy)?;
-        match tokio::time::timeout(COMMAND_TIMEOUT, replied).await {
+        match tokio::time::timeout(patience, replied).await {
             Ok(Ok(outcome)) => Ok(outcome?),
             _ => Err(CommandError::NotStored),
         }

@@ -171,9 +171,11 @@ impl Driver {
             notices,
         };
         if !batch.incidents.is_empty() || self.cursor != self.committed {
-            let has_notices = !batch.notices.is_empty();
+            let (has_notices, has_incidents) =
+                (!batch.notices.is_empty(), !batch.incidents.is_empty());
             self.shared.store.commit_incidents(batch.into()).await?;
             self.committed = self.cursor;
+            self.shared.changed.send_if_modified(|()| has_incidents);
             self.shared.outbox_grew.send_if_modified(|()| has_notices);
         }
         Ok(())

@@ -114,6 +114,7 @@ pub(crate) struct Shared {
     /// Changes whenever the feed has grown.
     feed_grew: watch::Sender<()>,
     outbox_grew: watch::Sender<()>,
+    changed: watch::Sender<()>,
 
     has_views: bool,
     updates: views::Updates,
@@ -140,6 +141,7 @@ impl Aggregator {
             metrics: Arc::default(),
             feed_grew: watch::Sender::new(()),
             outbox_grew: watch::Sender::new(()),
+            changed: watch::Sender::new(()),
 
             has_views: redis.is_some(),
             updates: views::Updates::default(),

@@ -155,6 +155,9 @@ impl Writer {
         if !changes.transitions.is_empty() {
             self.shared.feed_grew.send_replace(());
         }
+        let is_shown =
+            changes.transitions.len() + changes.devices.len() + changes.removed.len() > 0;
+        self.shared.changed.send_if_modified(|()| is_shown);
         self.shared.health.signs().registry_changed |= !changes.removed.is_empty();
         for spell in &changes.spells {
             tracing::info!("listening again, after {} unobserved", spell.to - spell.from);

@@ -35,7 +35,7 @@ pub(crate) async fn run(shared: Arc<Shared>, Retention { readings, transitions }
         // The writer already tells of a store that fails.
         let more = shared
             .store
-            .prune(Cutoffs { readings: now - readings, history: now - transitions }, STEP)
+            .prune(Cutoffs { now, readings: now - readings, history: now - transitions }, STEP)
             .await;
         tokio::time::sleep(
             if more == Ok(true) { BETWEEN_STEPS } else { between_rounds }.duration(),

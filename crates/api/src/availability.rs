@@ -4,17 +4,17 @@ use std::time::SystemTime;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::header;
+
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 use stillup_presence::{Facts, Refusal, Scope};
 use stillup_protocol::{Span, Timestamp, words};
 use stillup_store::{DeviceFilter, Period};
 
-use crate::App;
 use crate::problem::{Problem, Result};
 use crate::request::{Caller, Id, Query};
 use crate::uptime::{Share, Stretches, Uptime};
+use crate::{App, schemas, spreadsheet};
 
 const DEFAULT_RANGE: Span = Span::hours(30 * 24);
 const PAGE: usize = 1000;
@@ -37,12 +37,8 @@ fn range(query: &Query) -> Result<Period> {
     Ok(Period { from: if from == Period::ALWAYS.from { to - DEFAULT_RANGE } else { from }, to })
 }
 
-async fn measure(
-    app: &App,
-    scope: &Scope,
-    mut filter: DeviceFilter,
-    period: Period,
-) -> Result<Vec<(Facts, Uptime)>> {
+/// The parts of `period` of which nothing is known.
+pub async fn unobserved(app: &App, period: Period) -> Result<Stretches> {
     let store = app.aggregator.store();
     let known_until = match app.aggregator.readiness().listening {
         true => SystemTime::now().into(),
@@ -57,8 +53,18 @@ async fn measure(
         Period { to: store.history_begins().await?, ..period },
         Period { from: known_until, ..period },
     ];
+    Ok(Stretches::new(spells.chain(unknown).collect()))
+}
+
+async fn measure(
+    app: &App,
+    scope: &Scope,
+    mut filter: DeviceFilter,
+    period: Period,
+) -> Result<Vec<(Facts, Uptime)>> {
+    let store = app.aggregator.store();
     let (unobserved, windows) =
-        (Stretches::new(spells.chain(unknown).collect()), store.windows(scope, period.from).await?);
+        (unobserved(app, period).await?, store.windows(scope, period.from).await?);
     let mut measured = Vec::new();
     filter.limit = PAGE;
     loop {
@@ -98,6 +104,12 @@ fn item((device, uptime): &(Facts, Uptime)) -> Value {
     )
 }
 
+/// A device's availability, by default over 30 days
+#[utoipa::path(
+    get, path = "/api/v1/devices/{id}/availability", tag = "availability", operation_id = "show_availability",
+    params(("id" = String, Path, description = "The device"), schemas::Range),
+    responses((status = 200, description = "OK", body = schemas::DeviceAvailability))
+)]
 pub async fn of_device(
     State(app): State<App>,
     Caller(scope): Caller,
@@ -112,6 +124,15 @@ pub async fn of_device(
     Ok(Json(answer))
 }
 
+/// The availability of many devices, worst first
+#[utoipa::path(
+    get, path = "/api/v1/availability", tag = "availability", operation_id = "report_availability",
+    params(("tenant" = Option<String>, Query), ("region" = Option<String>, Query),
+        ("type" = Option<String>, Query),
+        ("parent" = Option<String>, Query), ("limit" = Option<u32>, Query),
+        ("format" = Option<String>, Query, description = "`json`, or `csv` for every device"), schemas::Range),
+    responses((status = 200, description = "OK", body = schemas::AvailabilityReport))
+)]
 pub async fn of_many(
     State(app): State<App>,
     Caller(scope): Caller,
@@ -120,25 +141,9 @@ pub async fn of_many(
     let query =
         query.only(&["tenant", "region", "type", "parent", "from", "to", "limit", "format"])?;
     let (period, limit, format) = (range(&query)?, query.limit()?, query.get("format")?);
-    let (tenant, region, kind, parent) =
-        (query.get("tenant")?, query.get("region")?, query.get("type")?, query.get("parent")?);
-    let _turn = app.reports.acquire().await;
-    let mut devices = measure(
-        &app,
-        &scope,
-        DeviceFilter { tenant, region, kind, parent, ..DeviceFilter::default() },
-        period,
-    )
-    .await?;
-    devices.sort_by(|a, b| {
-        a.1.availability().unwrap_or(2.0).total_cmp(&b.1.availability().unwrap_or(2.0))
-    });
+    let devices = worst_first(&app, &scope, query.device_filter()?, period).await?;
     if format == Some(Format::Csv) {
-        let headers = [
-            (header::CONTENT_TYPE, "text/csv; charset=utf-8"),
-            (header::CONTENT_DISPOSITION, "attachment; filename=\"availability.csv\""),
-        ];
-        return Ok((headers, csv(&devices)).into_response());
+        return Ok(spreadsheet::download("availability", csv(&devices)));
     }
     let items: Vec<_> = devices.iter().take(limit).map(item).collect();
     let whole =
@@ -146,8 +151,22 @@ pub async fn of_many(
     Ok(Json(describe(&mean(&devices, period), whole)).into_response())
 }
 
+pub async fn worst_first(
+    app: &App,
+    scope: &Scope,
+    filter: DeviceFilter,
+    period: Period,
+) -> Result<Vec<(Facts, Uptime)>> {
+    let _turn = app.reports.acquire().await;
+    let mut devices = measure(app, scope, filter, period).await?;
+    devices.sort_by(|a, b| {
+        a.1.availability().unwrap_or(2.0).total_cmp(&b.1.availability().unwrap_or(2.0))
+    });
+    Ok(devices)
+}
+
 /// The shares of the mean device, which sum to the range as one device's do, and all outages.
-fn mean(devices: &[(Facts, Uptime)], period: Period) -> Uptime {
+pub fn mean(devices: &[(Facts, Uptime)], period: Period) -> Uptime {
     let uptimes = || devices.iter().map(|(_, uptime)| uptime);
     let total =
         |share: usize| uptimes().map(|uptime| i128::from(uptime.spans[share].0)).sum::<i128>();
@@ -161,7 +180,6 @@ fn mean(devices: &[(Facts, Uptime)], period: Period) -> Uptime {
     Uptime { spans, outages: uptimes().map(|uptime| uptime.outages).sum(), longest_outage }
 }
 
-/// It starts with a byte-order mark, without which Excel garbles names that are not ASCII.
 fn csv(devices: &[(Facts, Uptime)]) -> String {
     let shares = Share::ALL.iter().map(|share| share.as_str());
     let columns: Vec<&str> = TEXT_COLUMNS
@@ -170,23 +188,6 @@ fn csv(devices: &[(Facts, Uptime)]) -> String {
         .chain(shares)
         .chain(["outages", "longest_outage_s"])
         .collect();
-    let row = |item: Value| {
-        columns.iter().map(|column| cell(&item[column])).collect::<Vec<_>>().join(",") + "\r\n"
-    };
-    format!(
-        "\u{feff}{}\r\n{}",
-        columns.join(","),
-        devices.iter().map(item).map(row).collect::<String>()
-    )
-}
-
-/// An apostrophe keeps a spreadsheet from running text as a formula, or rounding it as a number.
-fn cell(value: &Value) -> String {
-    let Value::String(text) = value else {
-        return value.as_number().map(ToString::to_string).unwrap_or_default();
-    };
-    let is_formula = text.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    let is_number = text.starts_with(|c: char| c.is_ascii_digit())
-        && text.chars().all(|c| c.is_ascii_digit() || ".:-/eE".contains(c));
-    format!("\"{}{}\"", if is_formula || is_number { "'" } else { "" }, text.replace('"', "\"\""))
+    let row = |item: Value| spreadsheet::row(columns.iter().map(|column| &item[column]));
+    spreadsheet::head(&columns) + &devices.iter().map(item).map(row).collect::<String>()
 }

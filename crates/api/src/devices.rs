@@ -4,14 +4,19 @@ use axum::http::StatusCode;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 use stillup_presence::{self as presence, Counts, Edit, Facts, Scope};
-use stillup_protocol::{DeviceId, Span};
+use stillup_protocol::Span;
 use stillup_store::DeviceFilter;
 
-use crate::App;
+use utoipa::ToSchema;
+
 use crate::problem::{Problem, Result};
 use crate::request::{Body, Caller, Device, Id, MAX_LIMIT, Page, Query, cut_page};
+use crate::{App, schemas};
 
-#[derive(Deserialize)]
+pub const FILTERS: [&str; 6] = ["state", "tenant", "region", "type", "parent", "q"];
+
+/// An absent field stays, and null clears it.
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct EditBody {
     #[serde(default, deserialize_with = "present")]
@@ -28,7 +33,7 @@ struct EditBody {
     period_s: Option<Option<f64>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct StatusBody {
     ids: Vec<String>,
@@ -82,37 +87,41 @@ async fn describe(app: &App, mut devices: Vec<Facts>) -> Vec<Value> {
     devices.into_iter().zip(unverified).map(describe).collect()
 }
 
+/// One device
+#[utoipa::path(
+    get, path = "/api/v1/devices/{id}", tag = "devices", operation_id = "show_device",
+    params(("id" = String, Path, description = "The device")),
+    responses((status = 200, description = "OK", body = schemas::Device))
+)]
 pub async fn show(State(app): State<App>, Device(device): Device) -> Json<Value> {
     Json(describe(&app, vec![device]).await.swap_remove(0))
 }
 
+/// List devices, by id
+#[utoipa::path(
+    get, path = "/api/v1/devices", tag = "devices", operation_id = "list_devices",
+    params(schemas::DeviceFilter, schemas::Paging),
+    responses((status = 200, description = "OK", body = schemas::List<schemas::Device>))
+)]
 pub async fn list(
     State(app): State<App>,
     Caller(scope): Caller,
     query: Query,
 ) -> Result<Json<Page<Value>>> {
-    let query =
-        query.only(&["state", "tenant", "region", "type", "parent", "q", "limit", "cursor"])?;
+    let query = query.only(&[&FILTERS[..], &["limit", "cursor"]].concat())?;
     let limit = query.limit()?;
-    let filter = DeviceFilter {
-        id: None,
-        state: query.get("state")?,
-        tenant: query.get("tenant")?,
-        region: query.get("region")?,
-        kind: query.get("type")?,
-        parent: query.get("parent")?,
-        prefix: query.get("q")?,
-        after: query.cursor(|id| DeviceId::validate(id).ok().map(|()| id.to_owned()))?,
-        limit: limit + 1,
-    };
-    if filter.prefix.as_ref().is_some_and(|prefix| prefix.len() > 1000) {
-        return Err(Problem::field("q", "it is longer than any id or name"));
-    }
+    let filter = DeviceFilter { limit: limit + 1, ..query.device_filter()? };
     let mut devices = app.aggregator.store().devices(&scope, filter).await?;
     let next_cursor = cut_page(&mut devices, limit, |last| last.id.to_string());
     Ok(Json(Page { items: describe(&app, devices).await, next_cursor }))
 }
 
+/// Up to 1,000 devices at once
+#[utoipa::path(
+    post, path = "/api/v1/status", tag = "devices", operation_id = "show_devices",
+    request_body = StatusBody,
+    responses((status = 200, description = "OK", body = schemas::Statuses))
+)]
 pub async fn status(
     State(app): State<App>,
     Caller(scope): Caller,
@@ -131,6 +140,12 @@ pub async fn status(
     Ok(Json(json!({ "items": describe(&app, devices).await, "unknown": ids })))
 }
 
+/// Count devices by state
+#[utoipa::path(
+    get, path = "/api/v1/counts", tag = "devices", operation_id = "count_devices",
+    params(("tenant" = Option<String>, Query)),
+    responses((status = 200, description = "OK", body = schemas::Counts))
+)]
 pub async fn counts(
     State(app): State<App>,
     Caller(scope): Caller,
@@ -148,6 +163,14 @@ pub async fn counts(
     Ok(Json(states.chain([("total".to_owned(), counts.total())]).collect()))
 }
 
+/// Register or change a device
+#[utoipa::path(
+    put, path = "/api/v1/devices/{id}", tag = "devices", operation_id = "register_device",
+    params(("id" = String, Path, description = "The device")),
+    request_body = EditBody,
+    responses((status = 200, description = "OK", body = schemas::Device),
+        (status = 201, description = "It is new", body = schemas::Device))
+)]
 pub async fn register(
     State(app): State<App>,
     Caller(scope): Caller,
@@ -162,6 +185,12 @@ pub async fn register(
     Ok((if created { StatusCode::CREATED } else { StatusCode::OK }, show(State(app), device).await))
 }
 
+/// Delete a device, and with a gateway its sensors
+#[utoipa::path(
+    delete, path = "/api/v1/devices/{id}", tag = "devices", operation_id = "delete_device",
+    params(("id" = String, Path, description = "The device")),
+    responses((status = 204, description = "Done"))
+)]
 pub async fn remove(
     State(app): State<App>,
     Caller(scope): Caller,
@@ -171,6 +200,13 @@ pub async fn remove(
     Ok(StatusCode::NO_CONTENT)
 }
 
+/// Give a heartbeat
+#[utoipa::path(
+    post, path = "/api/v1/devices/{id}/heartbeat", tag = "devices", operation_id = "give_heartbeat",
+    params(("id" = String, Path, description = "The device")),
+    request_body = Option<schemas::Heartbeat>,
+    responses((status = 204, description = "Done"))
+)]
 pub async fn heartbeat(
     State(app): State<App>,
     Caller(scope): Caller,
@@ -181,6 +217,12 @@ pub async fn heartbeat(
     Ok(StatusCode::NO_CONTENT)
 }
 
+/// Mark a device OFFLINE, until its next sign of life
+#[utoipa::path(
+    post, path = "/api/v1/devices/{id}/offline", tag = "devices", operation_id = "mark_offline",
+    params(("id" = String, Path, description = "The device")),
+    responses((status = 200, description = "OK", body = schemas::Device))
+)]
 pub async fn mark_offline(
     State(app): State<App>,
     Caller(scope): Caller,
@@ -189,4 +231,18 @@ pub async fn mark_offline(
     app.aggregator.mark_offline(scope.clone(), id.clone()).await?;
     let device = Device::find(&app, &scope, &id).await?;
     Ok(show(State(app), device).await)
+}
+
+/// Delete the sensors that are no longer in a gateway's configuration
+#[utoipa::path(
+    delete, path = "/api/v1/devices/{id}/removed-sensors", tag = "devices", operation_id = "delete_removed_sensors",
+    params(("id" = String, Path, description = "The device")),
+    responses((status = 200, description = "OK", body = schemas::Deleted))
+)]
+pub async fn remove_removed_sensors(
+    State(app): State<App>,
+    Caller(scope): Caller,
+    Id(id): Id,
+) -> Result<Json<Value>> {
+    Ok(Json(json!({ "deleted": app.aggregator.remove_removed_sensors(scope, id).await? })))
 }

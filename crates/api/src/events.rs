@@ -5,11 +5,18 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use futures_util::{StreamExt, stream};
+use tokio::sync::OwnedSemaphorePermit;
 
 use crate::problem::{Problem, Result};
 use crate::request::Caller;
-use crate::{App, MAX_EVENT_STREAMS};
+use crate::{App, MAX_EVENT_STREAMS, schemas};
 
+/// Transitions as server-sent events
+#[utoipa::path(
+    get, path = "/api/v1/events", tag = "history", operation_id = "follow_transitions",
+    params(("Last-Event-ID" = Option<i64>, Header, description = "Resume after this one")),
+    responses((status = 200, description = "OK", body = schemas::Transition, content_type = "text/event-stream"))
+)]
 pub async fn stream(
     State(app): State<App>,
     Caller(scope): Caller,
@@ -21,10 +28,7 @@ pub async fn stream(
         Some(id) => (id.to_str().ok().and_then(|id| id.trim().parse::<i64>().ok()))
             .ok_or_else(|| Problem::field("Last-Event-ID", "it must be the id of an event"))?,
     };
-    let slot = app.event_streams.clone().try_acquire_owned().map_err(|_| {
-        let detail = format!("{MAX_EVENT_STREAMS} event streams are open, which is the limit");
-        Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail)
-    })?;
+    let slot = take_slot(&app)?;
     // On a store error the stream ends, and the client resumes from its last id.
     let feed = app.aggregator.feed(scope, after.min(end));
     let pages = stream::unfold((feed, slot), async |(mut feed, slot)| {
@@ -33,7 +37,14 @@ pub async fn stream(
     let events = pages
         .flat_map(stream::iter)
         .map(|entry| Event::default().id(entry.id.to_string()).json_data(entry));
-    let opening = stream::iter([Ok(Event::default().comment("transitions follow"))]);
+    let opening = stream::iter([Ok(Event::default().comment(format!("after {}", after.min(end))))]);
     let events = opening.chain(events).take_until(app.stop.cancelled_owned());
     Ok(Sse::new(events).keep_alive(KeepAlive::default()))
+}
+
+pub fn take_slot(app: &App) -> Result<OwnedSemaphorePermit> {
+    app.event_streams.clone().try_acquire_owned().map_err(|_| {
+        let detail = format!("{MAX_EVENT_STREAMS} event streams are open, which is the limit");
+        Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail)
+    })
 }

@@ -2,23 +2,29 @@ use axum::Json;
 use axum::extract::State;
 use serde::Serialize;
 use serde_json::{Value, json};
-use stillup_presence::{Facts, Reason};
+use stillup_presence::{Facts, Reason, Scope};
 use stillup_protocol::Timestamp;
 use stillup_store::{FeedEntry, Period, Store};
 
-use crate::App;
 use crate::problem::Result;
 use crate::repair::{self, DATING_ERROR, Repair};
 use crate::request::{Caller, Device, Page, Query, cut_page};
+use crate::{App, schemas};
 
 #[derive(Serialize)]
 pub struct Item {
     #[serde(flatten)]
-    entry: FeedEntry,
+    pub entry: FeedEntry,
     #[serde(skip_serializing_if = "Option::is_none")]
-    repair: Option<Repair>,
+    pub repair: Option<Repair>,
 }
 
+/// A device's transitions, newest first
+#[utoipa::path(
+    get, path = "/api/v1/devices/{id}/history", tag = "history", operation_id = "list_transitions",
+    params(("id" = String, Path, description = "The device"), schemas::Paging),
+    responses((status = 200, description = "OK", body = schemas::List<schemas::Transition>))
+)]
 pub async fn list(
     State(app): State<App>,
     Caller(scope): Caller,
@@ -26,8 +32,18 @@ pub async fn list(
     query: Query,
 ) -> Result<Json<Page<Item>>> {
     let query = query.only(&["limit", "cursor"])?;
-    let (store, limit) = (app.aggregator.store(), query.limit()?);
-    let cursor = query.cursor(|cursor| cursor.parse::<i64>().ok())?.unwrap_or(i64::MAX);
+    let cursor = query.cursor(|cursor| cursor.parse().ok())?;
+    page(&app, &scope, &device, cursor, query.limit()?).await.map(Json)
+}
+
+pub async fn page(
+    app: &App,
+    scope: &Scope,
+    device: &Facts,
+    cursor: Option<i64>,
+    limit: usize,
+) -> Result<Page<Item>> {
+    let (store, cursor) = (app.aggregator.store(), cursor.unwrap_or(i64::MAX));
     // The entry at the cursor is fetched again, because it ends the outage before it.
     let mut entries = store.history(device.key, cursor.saturating_add(1), limit + 2).await?;
     let mut ended = entries.first().filter(|it| it.id == cursor).map(|it| it.transition.at);
@@ -35,18 +51,18 @@ pub async fn list(
     let next_cursor = cut_page(&mut entries, limit, |last| last.id.to_string());
 
     let gateway = match &device.registration.parent {
-        Some(parent) => Some(Device::find(&app, &scope, parent).await?.0),
+        Some(parent) => Some(Device::find(app, scope, parent).await?.0),
         None => None,
     };
     let mut items = Vec::with_capacity(entries.len());
     for entry in entries {
         let repair =
-            explain(store, &device, gateway.as_ref(), &entry, ended.unwrap_or(Period::ALWAYS.to))
+            explain(store, device, gateway.as_ref(), &entry, ended.unwrap_or(Period::ALWAYS.to))
                 .await?;
         ended = Some(entry.transition.at);
         items.push(Item { entry, repair });
     }
-    Ok(Json(Page { items, next_cursor }))
+    Ok(Page { items, next_cursor })
 }
 
 /// `to` is the time of the device's next transition.
@@ -83,6 +99,12 @@ async fn explain(
     Ok(repair::of_sensor(&own, outage, transition.timeout).or(its))
 }
 
+/// The spells in which the aggregator was not listening, newest first
+#[utoipa::path(
+    get, path = "/api/v1/unobserved", tag = "history", operation_id = "list_spells",
+    params(schemas::Range, schemas::Paging),
+    responses((status = 200, description = "OK", body = schemas::List<schemas::Spell>))
+)]
 pub async fn unobserved(State(app): State<App>, query: Query) -> Result<Json<Page<Value>>> {
     let query = query.only(&["from", "to", "limit", "cursor"])?;
     let (mut period, limit) = (query.period()?, query.limit()?);

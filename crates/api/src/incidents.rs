@@ -9,9 +9,9 @@ use stillup_presence::incidents::Incident;
 use stillup_protocol::words;
 use stillup_store::{Delivery, DeliveryState, IncidentFilter, incident_json};
 
-use crate::App;
 use crate::problem::{Problem, Result};
 use crate::request::{Caller, Number, Page, Query, cut_page};
+use crate::{App, schemas};
 
 words! {
     enum Phase {
@@ -20,6 +20,14 @@ words! {
     }
 }
 
+/// List incidents, newest first
+#[utoipa::path(
+    get, path = "/api/v1/incidents", tag = "incidents", operation_id = "list_incidents",
+    params(("state" = Option<String>, Query, description = "`open` or `closed`"),
+        ("kind" = Option<String>, Query), ("tenant" = Option<String>, Query),
+        ("device" = Option<String>, Query), ("group" = Option<i64>, Query), schemas::Paging),
+    responses((status = 200, description = "OK", body = schemas::List<schemas::Incident>))
+)]
 pub async fn list(
     State(app): State<App>,
     Caller(scope): Caller,
@@ -42,12 +50,18 @@ pub async fn list(
     Ok(Json(Page { items: incidents.iter().map(incident_json).collect(), next_cursor }))
 }
 
-async fn find(app: &App, scope: &Scope, id: i64) -> Result<Incident> {
+pub async fn find(app: &App, scope: &Scope, id: i64) -> Result<Incident> {
     let filter = IncidentFilter { id: Some(id), limit: 1, ..IncidentFilter::default() };
     let found = app.aggregator.store().incidents(scope, filter).await?.pop();
     found.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "no such incident"))
 }
 
+/// One incident
+#[utoipa::path(
+    get, path = "/api/v1/incidents/{id}", tag = "incidents", operation_id = "show_incident",
+    params(("id" = i64, Path)),
+    responses((status = 200, description = "OK", body = schemas::Incident))
+)]
 pub async fn show(
     State(app): State<App>,
     Caller(scope): Caller,
@@ -56,6 +70,12 @@ pub async fn show(
     Ok(Json(incident_json(&find(&app, &scope, id).await?)))
 }
 
+/// Stop an incident's reminders
+#[utoipa::path(
+    post, path = "/api/v1/incidents/{id}/acknowledge", tag = "incidents", operation_id = "acknowledge",
+    params(("id" = i64, Path)),
+    responses((status = 200, description = "OK", body = schemas::Incident))
+)]
 pub async fn acknowledge(
     State(app): State<App>,
     Caller(scope): Caller,
@@ -78,6 +98,12 @@ fn require_all(scope: &Scope) -> Result<()> {
     }
 }
 
+/// Messages to notifiers, newest first
+#[utoipa::path(
+    get, path = "/api/v1/notifications", tag = "incidents", operation_id = "list_notifications",
+    params(("notifier" = Option<String>, Query), ("state" = Option<String>, Query), schemas::Paging),
+    responses((status = 200, description = "OK", body = schemas::List<schemas::Notification>))
+)]
 pub async fn deliveries(
     State(app): State<App>,
     Caller(scope): Caller,
@@ -96,6 +122,11 @@ pub async fn deliveries(
     Ok(Json(Page { items, next_cursor }))
 }
 
+/// How each notifier is doing
+#[utoipa::path(
+    get, path = "/api/v1/notifiers", tag = "incidents", operation_id = "list_notifiers",
+    responses((status = 200, description = "OK", body = schemas::List<schemas::Notifier>))
+)]
 pub async fn notifiers(State(app): State<App>, Caller(scope): Caller) -> Result<Json<Page<Value>>> {
     require_all(&scope)?;
     let (store, mut items) = (app.aggregator.store(), Vec::new());

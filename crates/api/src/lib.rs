@@ -1,36 +1,41 @@
-//! The HTTP API.
+//! The HTTP API and the web page.
 
 mod availability;
 mod devices;
 mod events;
+mod guard;
 mod health;
 mod history;
+mod import;
 mod incidents;
 mod maintenance;
 mod metrics;
+mod page;
 mod problem;
 mod readings;
 mod repair;
 mod request;
+mod routes;
+mod schemas;
+mod spreadsheet;
 mod uptime;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
-use axum::extract::DefaultBodyLimit;
-use axum::http::StatusCode;
-use axum::routing::{delete, get, post};
 use axum::serve::ListenerExt;
 use stillup_aggregator::Handle;
+use stillup_protocol::Topics;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::problem::Problem;
+pub use crate::import::MAX_BYTES as MAX_IMPORT_BYTES;
 
 const MAX_BODY_BYTES: usize = stillup_protocol::MAX_PAYLOAD_BYTES;
 const MAX_EVENT_STREAMS: usize = 1000;
+const MAX_IMPORTS: usize = 4;
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(600);
 /// How long requests may take to finish once we are stopping.
 const DRAIN: Duration = Duration::from_secs(3);
 
@@ -41,16 +46,37 @@ struct App {
     event_streams: Arc<Semaphore>,
     /// Large reports take turns, so that they leave the store's readers to other queries.
     reports: Arc<Semaphore>,
+    imports: Arc<Semaphore>,
+    connect: Arc<Connect>,
+}
+
+/// What the page tells an empty fleet about connecting a device.
+pub struct Connect {
+    /// `None` for the one that the page is served from.
+    pub broker_host: Option<String>,
+    pub broker_port: u16,
+    pub topics: Topics,
 }
 
 /// Serves until `stop` is cancelled, then lets the requests in hand finish.
-pub async fn serve(listener: TcpListener, aggregator: Handle, stop: CancellationToken) {
+pub async fn serve(
+    listener: TcpListener,
+    aggregator: Handle,
+    connect: Connect,
+    stop: CancellationToken,
+) {
     let event_streams = Arc::new(Semaphore::new(MAX_EVENT_STREAMS));
-    let app =
-        App { aggregator, stop: stop.clone(), event_streams, reports: Arc::new(Semaphore::new(1)) };
+    let app = App {
+        aggregator,
+        stop: stop.clone(),
+        event_streams,
+        reports: Arc::new(Semaphore::new(1)),
+        imports: Arc::new(Semaphore::new(MAX_IMPORTS)),
+        connect: connect.into(),
+    };
     let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-    let server =
-        axum::serve(listener, routes(app)).with_graceful_shutdown(stop.clone().cancelled_owned());
+    let server = axum::serve(listener, routes::all(app))
+        .with_graceful_shutdown(stop.clone().cancelled_owned());
     let drained = async {
         stop.cancelled().await;
         tokio::time::sleep(DRAIN).await;
@@ -59,42 +85,4 @@ pub async fn serve(listener: TcpListener, aggregator: Handle, stop: Cancellation
         _ = server.into_future() => {}
         () = drained => {}
     }
-}
-
-fn routes(app: App) -> Router {
-    Router::new()
-        .route("/api/v1/devices", get(devices::list))
-        .route(
-            "/api/v1/devices/{id}",
-            get(devices::show).put(devices::register).delete(devices::remove),
-        )
-        .route("/api/v1/devices/{id}/heartbeat", post(devices::heartbeat))
-        .route("/api/v1/devices/{id}/offline", post(devices::mark_offline))
-        .route("/api/v1/devices/{id}/history", get(history::list))
-        .route("/api/v1/devices/{id}/readings", get(readings::list))
-        .route("/api/v1/readings", get(readings::feed))
-        .route("/api/v1/status", post(devices::status))
-        .route("/api/v1/counts", get(devices::counts))
-        .route("/api/v1/events", get(events::stream))
-        .route("/api/v1/unobserved", get(history::unobserved))
-        .route("/api/v1/devices/{id}/availability", get(availability::of_device))
-        .route("/api/v1/availability", get(availability::of_many))
-        .route("/api/v1/incidents", get(incidents::list))
-        .route("/api/v1/incidents/{id}", get(incidents::show))
-        .route("/api/v1/incidents/{id}/acknowledge", post(incidents::acknowledge))
-        .route("/api/v1/maintenance", get(maintenance::list).post(maintenance::create))
-        .route("/api/v1/maintenance/{id}", delete(maintenance::end))
-        .route("/api/v1/notifiers", get(incidents::notifiers))
-        .route("/api/v1/notifications", get(incidents::deliveries))
-        .route("/healthz", get(health::alive))
-        .route("/readyz", get(health::ready))
-        .route("/metrics", get(metrics::show))
-        .fallback(async || {
-            Problem::new(StatusCode::NOT_FOUND, "no such route; try /api/v1/devices")
-        })
-        .method_not_allowed_fallback(async || {
-            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
-        })
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .with_state(app)
 }

@@ -9,28 +9,38 @@ use stillup_presence::{DEFAULT, Scope};
 use stillup_protocol::{DeviceId, Timestamp};
 use stillup_store::DeviceFilter;
 
-use crate::App;
 use crate::problem::{Problem, Result};
 use crate::request::{Body, Caller, Number, Page, Query};
+use crate::{App, schemas};
 
 const MAX_WINDOWS: usize = 10_000;
 const MAX_NOTE_CHARS: usize = 500;
 
-#[derive(Deserialize)]
+/// It covers either a device, with its sensors, or a region.
+#[derive(Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 struct WindowBody {
+    #[schema(value_type = Option<String>)]
     device: Option<DeviceId>,
     region: Option<String>,
     tenant: Option<String>,
+    #[schema(value_type = Option<String>, format = DateTime)]
     from: Option<Timestamp>,
+    #[schema(value_type = Option<String>, format = DateTime)]
     until: Option<Timestamp>,
     note: Option<String>,
 }
 
-fn now() -> Timestamp {
+pub fn now() -> Timestamp {
     SystemTime::now().into()
 }
 
+/// The windows that end after `from`, or after now
+#[utoipa::path(
+    get, path = "/api/v1/maintenance", tag = "maintenance", operation_id = "list_windows",
+    params(("from" = Option<String>, Query)),
+    responses((status = 200, description = "OK", body = schemas::List<schemas::Window>))
+)]
 pub async fn list(
     State(app): State<App>,
     Caller(scope): Caller,
@@ -42,6 +52,12 @@ pub async fn list(
     Ok(Json(Page { items, next_cursor: None }))
 }
 
+/// Start or plan a window
+#[utoipa::path(
+    post, path = "/api/v1/maintenance", tag = "maintenance", operation_id = "create_window",
+    request_body = WindowBody,
+    responses((status = 201, description = "Created", body = schemas::Window))
+)]
 pub async fn create(
     State(app): State<App>,
     Caller(scope): Caller,
@@ -92,7 +108,14 @@ pub async fn create(
     Ok((StatusCode::CREATED, Json(window)))
 }
 
+/// End a window now
+///
 /// What has passed of the window stays maintenance in reports.
+#[utoipa::path(
+    delete, path = "/api/v1/maintenance/{id}", tag = "maintenance", operation_id = "end_window",
+    params(("id" = i64, Path)),
+    responses((status = 204, description = "Done"))
+)]
 pub async fn end(
     State(app): State<App>,
     Caller(scope): Caller,

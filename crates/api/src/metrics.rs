@@ -16,6 +16,11 @@ use crate::problem::Result;
 #[derive(Default)]
 struct Text(String);
 
+/// Metrics in Prometheus's text format
+#[utoipa::path(
+    get, path = "/metrics", tag = "health", operation_id = "show_metrics",
+    responses((status = 200, description = "OK", body = String, content_type = "text/plain"))
+)]
 pub async fn show(State(app): State<App>) -> Result<impl IntoResponse> {
     let (aggregator, mut text) = (&app.aggregator, Text::default());
     let (metrics, readiness) = (aggregator.metrics(), aggregator.readiness());

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use serde_json::json;
+use serde_json::{Map, Value, json};
 use stillup_aggregator::CommandError;
 use stillup_presence::Refusal;
 use stillup_protocol::truncate;
@@ -14,22 +14,28 @@ pub type Result<T> = std::result::Result<T, Problem>;
 
 #[derive(Debug)]
 pub struct Problem {
-    status: StatusCode,
-    detail: String,
-    field: Option<String>,
+    pub status: StatusCode,
+    pub detail: String,
+    /// Further members of the document.
+    more: Map<String, Value>,
 }
 
 impl Problem {
     pub fn new(status: StatusCode, detail: impl Display) -> Self {
-        Self { status, detail: detail.to_string(), field: None }
+        Self { status, detail: detail.to_string(), more: Map::new() }
     }
 
     pub fn field(field: &str, why: impl Display) -> Self {
         let field = truncate(field, 100);
-        Self {
-            field: Some(field.to_owned()),
-            ..Self::new(StatusCode::BAD_REQUEST, format!("{field}: {why}"))
+        Self::new(StatusCode::BAD_REQUEST, format!("{field}: {why}"))
+            .with(&json!({ "field": field }))
+    }
+
+    pub fn with(mut self, more: &impl serde::Serialize) -> Self {
+        if let Value::Object(more) = json!(more) {
+            self.more.extend(more);
         }
+        self
     }
 }
 
@@ -41,9 +47,7 @@ impl IntoResponse for Problem {
             "status": self.status.as_u16(),
             "detail": truncate(&self.detail, 1000),
         });
-        if let Some(field) = self.field {
-            body["field"] = field.into();
-        }
+        self.more.into_iter().for_each(|(name, value)| body[name] = value);
         let media_type = [(header::CONTENT_TYPE, "application/problem+json")];
         (self.status, media_type, body.to_string()).into_response()
     }

@@ -5,9 +5,9 @@ use serde::Serialize;
 use stillup_protocol::Timestamp;
 use stillup_store::{ReadingsPage, StoredReading};
 
-use crate::App;
 use crate::problem::{Problem, Result};
 use crate::request::{Caller, Device, Page, Query, cut_page};
+use crate::{App, schemas};
 
 #[derive(Serialize)]
 pub struct Feed {
@@ -16,6 +16,12 @@ pub struct Feed {
     resume_cursor: String,
 }
 
+/// A device's readings, newest first
+#[utoipa::path(
+    get, path = "/api/v1/devices/{id}/readings", tag = "readings", operation_id = "list_readings",
+    params(("id" = String, Path, description = "The device"), schemas::Range, schemas::Paging),
+    responses((status = 200, description = "OK", body = schemas::List<schemas::Reading>))
+)]
 pub async fn list(
     State(app): State<App>,
     Device(device): Device,
@@ -35,6 +41,12 @@ pub async fn list(
     Ok(Json(Page { items: readings, next_cursor }))
 }
 
+/// All readings, in commit order
+#[utoipa::path(
+    get, path = "/api/v1/readings", tag = "readings", operation_id = "follow_readings",
+    params(schemas::Paging),
+    responses((status = 200, description = "OK", body = schemas::ReadingsFeed))
+)]
 pub async fn feed(
     State(app): State<App>,
     Caller(scope): Caller,

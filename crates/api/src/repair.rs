@@ -15,9 +15,9 @@ pub struct Repair {
     #[serde(skip)]
     pub until: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    fault: Option<FaultCause>,
+    pub fault: Option<FaultCause>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    time_uncertain: bool,
+    pub time_uncertain: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]

@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use stillup_presence::{Facts, Refusal, Scope};
 use stillup_protocol::{DeviceId, Timestamp};
-use stillup_store::Period;
+use stillup_store::{DeviceFilter, Period};
 
 use crate::problem::{Problem, Result};
 use crate::{App, MAX_BODY_BYTES};
@@ -32,6 +32,7 @@ pub struct Number(pub i64);
 pub struct Device(pub Facts);
 
 /// The query string. An empty value counts as absent.
+#[derive(Default)]
 pub struct Query(Vec<(String, String)>);
 
 pub struct Body(pub Bytes);
@@ -128,6 +129,35 @@ impl Query {
     pub fn cursor<T>(&self, read: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
         let wrong = || Problem::field("cursor", "pass a next_cursor from this route, unchanged");
         self.get::<String>("cursor")?.map(|cursor| read(&cursor).ok_or_else(wrong)).transpose()
+    }
+
+    /// Without a limit.
+    pub fn device_filter(&self) -> Result<DeviceFilter> {
+        let prefix = self
+            .get::<String>("q")?
+            .map(|it| it.trim_start().to_owned())
+            .filter(|it| !it.is_empty());
+        if prefix.as_ref().is_some_and(|prefix| prefix.len() > 1000) {
+            return Err(Problem::field("q", "it is longer than any id or name"));
+        }
+        Ok(DeviceFilter {
+            state: self.get("state")?,
+            tenant: self.get("tenant")?,
+            region: self.get("region")?,
+            kind: self.get("type")?,
+            parent: self.get("parent")?,
+            prefix,
+            after: self.cursor(|id| DeviceId::validate(id).ok().map(|()| id.to_owned()))?,
+            ..DeviceFilter::default()
+        })
+    }
+
+    /// `?` and the query, with `changes` made. An empty value takes a parameter out.
+    pub fn link(&self, changes: &[(&str, &str)]) -> String {
+        let kept = self.0.iter().map(|(name, value)| (&**name, &**value));
+        let kept = kept.filter(|(name, _)| changes.iter().all(|(changed, _)| changed != name));
+        let pairs = kept.chain(changes.iter().copied()).filter(|(_, value)| !value.is_empty());
+        format!("?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish())
     }
 
     pub fn period(&self) -> Result<Period> {

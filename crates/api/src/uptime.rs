@@ -50,6 +50,10 @@ impl Stretches {
         Self(merged)
     }
 
+    pub fn periods(&self) -> impl Iterator<Item = Period> {
+        self.0.iter().map(|(period, _)| *period)
+    }
+
     fn before(&self, at: Timestamp) -> Span {
         let last = self.0[..self.0.partition_point(|(period, _)| period.from < at)].last();
         last.map_or(Span::ZERO, |(period, before)| *before + (period.to.min(at) - period.from))
@@ -126,7 +130,11 @@ impl Uptime {
 }
 
 /// How the time from `step` to the `next` divides, as corrected by replayed records.
-fn shares(timeline: &Timeline, step: &Step, next: Timestamp) -> [(Share, Timestamp, Timestamp); 3] {
+pub fn shares(
+    timeline: &Timeline,
+    step: &Step,
+    next: Timestamp,
+) -> [(Share, Timestamp, Timestamp); 3] {
     let whole = |share| [(share, step.at, next), (share, next, next), (share, next, next)];
     let outage = Period { from: step.last_seen.unwrap_or(step.at), to: next };
     match (step.state, step.reason) {

@@ -7,7 +7,7 @@ use stillup_aggregator::Handle;
 use stillup_presence::{Edit, Reason, Scope, State, Transition};
 
 use stillup_shell::print;
-use stillup_sim::Scenario;
+use stillup_sim::{Scenario, sensor_name};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::{BrokerChoice, Config};
@@ -30,12 +30,24 @@ pub async fn run(http: Option<SocketAddr>) -> anyhow::Result<()> {
     let (aggregator, broker) = (server.handle(), server.broker.url.clone());
     for gateway in scenario.gateways() {
         let text = |text: &str| Some(Some(text.to_owned()));
-        let edit =
-            Edit { region: text(&gateway.field.name), kind: text("gateway"), ..Edit::default() };
-        aggregator.register(Scope::All, gateway.id, edit).await?;
+        let place = gateway.id.replace("house-", "Greenhouse ").replace("valley-", "Valley field ");
+        let edit = |name: String, kind| Edit {
+            name: text(&name),
+            region: text(&gateway.field.name),
+            kind: text(kind),
+            ..Edit::default()
+        };
+        aggregator
+            .register(Scope::All, gateway.id.clone(), edit(format!("{place} gateway"), "gateway"))
+            .await?;
+        for index in 0..gateway.field.sensors {
+            let (id, name) =
+                (gateway.id.sensor(&sensor_name(index))?, format!("{place}, bed {}", index + 1));
+            aggregator.register(Scope::All, id, edit(name, "soil probe")).await?;
+        }
     }
     print(format!(
-        "{}\n\n  API     http://{}/api/v1/devices\n  Broker  {broker}\n\n\
+        "{}\n\n  Page    http://{}\n  Broker  {broker}\n\n\
          Lines with >> are what happens on the farm. The others are stillup's verdicts.\n\
          Ctrl-C ends the demo and removes its data.\n",
         scenario.description, server.http,

@@ -1,4 +1,5 @@
 mod check;
+mod client;
 mod config;
 mod demo;
 mod listen;
@@ -15,7 +16,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use stillup_shell::LevelFilter;
 
 use crate::config::Config;
@@ -32,7 +33,7 @@ struct Cli {
 enum Command {
     /// Watch a small simulated farm fail and recover
     Demo {
-        /// Where the API listens. By default 127.0.0.1:8080, or a free port if that is taken
+        /// Where the page and the API listen. By default 127.0.0.1:8080, or a free port if that is taken
         #[arg(long, value_name = "ADDR")]
         http: Option<SocketAddr>,
     },
@@ -53,6 +54,29 @@ enum Command {
         #[command(flatten)]
         file: ConfigFile,
     },
+    /// List, show, change and import devices
+    Devices {
+        #[command(subcommand)]
+        command: client::devices::Command,
+        #[command(flatten)]
+        api: client::Options,
+    },
+    /// List and acknowledge incidents
+    Incidents {
+        #[command(subcommand)]
+        command: Option<client::incidents::Command>,
+        #[command(flatten)]
+        api: client::Options,
+    },
+    /// Print transitions as they happen
+    Watch {
+        #[command(flatten)]
+        filter: client::watch::Filter,
+        #[command(flatten)]
+        api: client::Options,
+    },
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
     /// Simulate fields on weak networks
     #[command(subcommand)]
     Sim(sim::Command),
@@ -90,6 +114,20 @@ fn main() -> ExitCode {
         Command::Sim(command) => {
             stillup_shell::run_logging(LevelFilter::ERROR, || sim::run(command))
         }
+        Command::Devices { command, api } => {
+            stillup_shell::run(|| client::devices::run(&api.connect()?, command))
+        }
+        Command::Incidents { command, api } => {
+            stillup_shell::run(|| client::incidents::run(&api.connect()?, command))
+        }
+        Command::Watch { filter, api } => {
+            stillup_shell::run(|| client::watch::run(&api.connect()?, &filter))
+        }
+        Command::Completions { shell } => stillup_shell::run(|| {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "stillup", &mut script);
+            stillup_shell::print(String::from_utf8_lossy(&script))
+        }),
         Command::Replay(options) => stillup_shell::run(|| replay::run(options)),
         Command::Notify(Notify::Test { name, file }) => {
             stillup_shell::run(|| notify::test(&Config::load(file.config)?, name.as_deref()))

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 
 use stillup_aggregator::{Aggregator, Handle, Options, StartError};
+use stillup_api::Connect;
 use stillup_mqtt::Broker;
 use stillup_protocol::Channel;
 use stillup_shell::{ConfigError, print};
@@ -28,6 +29,7 @@ pub struct Server {
     pub http: SocketAddr,
     pub broker: Broker,
     listener: TcpListener,
+    connect: Connect,
     aggregator: Aggregator,
     reloadable: Reloadable,
     hangups: Option<Signal>,
@@ -45,7 +47,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     let (http, url) = (reachable(server.http), &server.broker.url);
     print(format!(
         "stillup is running.\n  \
-         API     http://{}\n  \
+         Page    http://{}\n  \
          Broker  {url} ({})\n  \
          Data    {}\n\
          Try:\n  \
@@ -100,6 +102,7 @@ impl Server {
         let _ = tokio::time::timeout(FIRST_PROBE, listening).await;
         Ok(Self {
             http: listener.local_addr()?,
+ connect: Connect { broker_host: Some(broker.url.host.clone()).filter(|_| !matches!(config.broker, BrokerChoice::Embedded(at) if at.ip().is_unspecified())), broker_port: broker.url.port, topics: config.topics.clone() },
             broker,
             listener,
             aggregator,
@@ -119,6 +122,7 @@ impl Server {
         let api = tokio::spawn(stillup_api::serve(
             self.listener,
             self.aggregator.handle(),
+            self.connect,
             stop_api.clone(),
         ));
         let requests_drained = async {

@@ -4,8 +4,10 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use stillup_protocol::{Span, truncate};
+use ureq::config::ConfigBuilder;
 use ureq::http::{Response, Uri};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::typestate::AgentScope;
 use ureq::{Agent, Body, Error};
 
 use crate::Failure;
@@ -27,22 +29,27 @@ pub fn is_url(url: &str) -> bool {
         .is_ok_and(|uri| matches!(uri.scheme_str(), Some("http" | "https")) && uri.host().is_some())
 }
 
+/// It trusts the system's authorities, follows no redirect, and takes any status as an answer.
+pub fn agent_config() -> ConfigBuilder<AgentScope> {
+    #[expect(deprecated, reason = "ring is the one provider of this build")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let system = rustls_native_certs::load_native_certs().certs;
+    let roots = system.iter().map(|der| Certificate::from_der(der).to_owned());
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::from(roots))
+        .unversioned_rustls_crypto_provider(provider);
+    let config = Agent::config_builder()
+        .tls_config(tls.build())
+        .http_status_as_error(false)
+        .max_redirects(0);
+    config.user_agent(concat!("stillup/", env!("CARGO_PKG_VERSION")))
+}
+
 impl Client {
     fn agent(&self) -> &Agent {
+        // A connection that is kept is often dead by the next alert.
         self.0.get_or_init(|| {
-            #[expect(deprecated, reason = "ring is the one provider of this build")]
-            let provider = Arc::new(rustls::crypto::ring::default_provider());
-            let system = rustls_native_certs::load_native_certs().certs;
-            let roots = system.iter().map(|der| Certificate::from_der(der).to_owned());
-            let tls = TlsConfig::builder()
-                .root_certs(RootCerts::from(roots))
-                .unversioned_rustls_crypto_provider(provider);
-            let config =
-                Agent::config_builder().tls_config(tls.build()).timeout_global(Some(TIMEOUT));
-            // A connection that is kept is often dead by the next alert.
-            let config =
-                config.http_status_as_error(false).max_redirects(0).max_idle_connections(0);
-            config.user_agent(concat!("stillup/", env!("CARGO_PKG_VERSION"))).build().new_agent()
+            agent_config().timeout_global(Some(TIMEOUT)).max_idle_connections(0).build().new_agent()
         })
     }
 

@@ -15,5 +15,7 @@ mod worker;
 
 pub use config::{Notifier, NotifierSection, PublicUrl};
 pub use dead_man::DeadMan;
+pub use http::agent_config;
 pub use message::{Failure, Message};
+pub use words::Language;
 pub use worker::deliver;

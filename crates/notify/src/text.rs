@@ -78,10 +78,10 @@ impl Notifier {
                     ..
                 },
             ] => {
-                format!("{root}/api/v1/devices/{}", subject.device.as_deref().unwrap_or_default())
+                format!("{root}/devices/{}", subject.device.as_deref().unwrap_or_default())
             }
-            [notice] => format!("{root}/api/v1/incidents/{}", notice.incident.id),
-            _ => format!("{root}/api/v1/incidents"),
+            [notice] => format!("{root}/incidents/{}", notice.incident.id),
+            _ => format!("{root}/incidents"),
         })
     }
 
@@ -130,7 +130,9 @@ impl Notifier {
                 lines.extend([fill(words.since, self.local(it.opened)), words.deaf.to_owned()])
             }
             (None, kind) => {
-                lines.extend(it.reason.map(|reason| fill(words.reason, language.reason(reason))));
+                lines.extend(it.reason.map(|reason| {
+                    fill(words.reason, format!("{} ({reason})", language.reason(reason)))
+                }));
                 lines.extend(subject.fault.map(|fault| fill(words.fault, language.fault(fault))));
                 lines.extend(it.last_seen.map(|at| fill(words.last_heard, self.local(at))));
                 let template =

@@ -76,16 +76,16 @@ const CHINESE: Words = Words {
 };
 
 impl Language {
-    pub fn words(self) -> &'static Words {
+    pub(crate) fn words(self) -> &'static Words {
         self.choose(&ENGLISH, &CHINESE)
     }
 
-    fn choose<T>(self, english: T, chinese: T) -> T {
+    pub fn choose<T>(self, english: T, chinese: T) -> T {
         if self == Self::English { english } else { chinese }
     }
 
     /// With the punctuation that leads to what it is about.
-    pub fn headline(self, notice: &Notice) -> &'static str {
+    pub(crate) fn headline(self, notice: &Notice) -> &'static str {
         let ending = notice.incident.closed.map(|(_, ending)| ending);
         let (english, chinese) = match (notice.incident.kind, notice.kind, ending) {
             (.., Some(Ending::Removed)) => ("Removed: ", "已删除："),
@@ -110,7 +110,7 @@ impl Language {
         self.choose(english, chinese)
     }
 
-    pub fn reason(self, reason: Reason) -> String {
+    pub fn reason(self, reason: Reason) -> &'static str {
         let (english, chinese) = match reason {
             Reason::Timeout => ("no sign of life", "心跳超时"),
             Reason::Lwt => ("its connection was lost", "连接中断"),
@@ -118,7 +118,7 @@ impl Language {
             Reason::Gateway => ("its gateway is offline", "网关离线"),
             Reason::Manual => ("an operator marked it", "人工标记"),
         };
-        format!("{} ({reason})", self.choose(english, chinese))
+        self.choose(english, chinese)
     }
 
     pub fn fault(self, fault: FaultCause) -> &'static str {

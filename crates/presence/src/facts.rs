@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use stillup_protocol::{DeviceConfig, DeviceId, Fault, Moment, Span, Timestamp};
+use stillup_protocol::{DeviceConfig, DeviceId, Fault, FaultCause, Moment, Span, Timestamp};
 
 use crate::sparse::{Blank, Sparse};
 use crate::{Losses, Reason, State};
@@ -119,6 +119,11 @@ impl DeviceStatus {
             rssi: None,
             rare: Sparse::default(),
         }
+    }
+
+    /// It is no longer in its gateway's configuration.
+    pub fn is_removed(&self) -> bool {
+        self.rare.fault.as_ref().is_some_and(|fault| fault.cause == FaultCause::Removed)
     }
 
     pub(crate) fn deadline(&self) -> Moment {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use stillup_protocol::{DeviceId, Moment, Span, Stamp};
+use stillup_protocol::{DeviceId, Moment, Span, Stamp, words};
 
 use crate::fleet::{Device, Handle, Unsaved};
 use crate::{DEFAULT, DeviceStatus, Facts, Ignored, Presence, Registration, State, Trigger};
@@ -39,6 +39,33 @@ pub enum Refusal {
     NeverHeard,
 }
 
+words! {
+    pub enum Effect {
+        New = "new",
+        Changed = "changed",
+        Unchanged = "unchanged",
+    }
+}
+
+pub(crate) struct Plan {
+    known: Option<Handle>,
+    name: Option<Arc<str>>,
+    is_renamed: bool,
+    old: Arc<Registration>,
+    pub new: Registration,
+    profile: u16,
+}
+
+impl Plan {
+    pub fn effect(&self) -> Effect {
+        match self.known {
+            None => Effect::New,
+            Some(_) if self.is_renamed || self.new != *self.old => Effect::Changed,
+            Some(_) => Effect::Unchanged,
+        }
+    }
+}
+
 impl Scope {
     pub fn admits(&self, tenant: &str) -> bool {
         self.tenant().is_none_or(|own| own == tenant)
@@ -61,26 +88,46 @@ impl Presence {
         id: &DeviceId,
         edit: &Edit,
     ) -> Result<bool, Refusal> {
+        let plan = self.plan(scope, id, edit)?;
+        let handle = match plan.known {
+            Some(_) if plan.effect() == Effect::Unchanged => return Ok(false),
+            Some(handle) => handle,
+            None => {
+                self.admit(now, id).map_err(|_| Refusal::DeviceLimit(self.settings.max_devices))?
+            }
+        };
+        let is_new = plan.known.is_none();
+        self.carry_out(now, handle, plan);
+        Ok(is_new)
+    }
+
+    /// What an edit would do, if it is sound.
+    pub(crate) fn plan(&self, scope: &Scope, id: &DeviceId, edit: &Edit) -> Result<Plan, Refusal> {
         let known = self.fleet.find(id);
-        let old = known.map_or_else(
-            || Arc::new(self.first_registration(id)),
-            |handle| self.fleet[handle].facts.registration.clone(),
-        );
+        let (old, old_name) = match known.map(|handle| &self.fleet[handle].facts) {
+            Some(facts) => (facts.registration.clone(), facts.name.clone()),
+            None => (Arc::new(self.first_registration(id)), None),
+        };
         if !scope.admits(&old.tenant) {
             return Err(invalid("id", "it is outside this tenant's id prefix"));
         }
-        let name =
-            edited("name", &edit.name, known.and_then(|it| self.fleet[it].facts.name.as_ref()))?;
-        let (mut new, profile) = self.edited_registration(scope, id, &old, edit)?;
+        let name = edited("name", &edit.name, old_name.as_ref())?;
+        let (new, profile) = self.edited_registration(scope, id, &old, edit)?;
         if new.period != old.period && new.period.is_some() && old.parent.is_some() {
             return Err(invalid(
                 "period_s",
                 "a sensor's period is set in its gateway's configuration",
             ));
         }
-        let full = Refusal::DeviceLimit(self.settings.max_devices);
-        let handle = known.map_or_else(|| self.admit(now, id).map_err(|_| full), Ok)?;
+        Ok(Plan { known, is_renamed: name != old_name, name, old, new, profile })
+    }
 
+    fn carry_out(
+        &mut self,
+        now: Stamp,
+        handle: Handle,
+        Plan { name, old, mut new, profile, .. }: Plan,
+    ) {
         let was_by_connection = self.is_by_connection(handle);
         let device = &mut self.fleet[handle];
         (device.facts.name, device.profile) = (name, profile);
@@ -94,7 +141,7 @@ impl Presence {
             status.rare.edit(|it| it.held_period = held);
             let paced_since = held.map(|_| status.heard);
             device.streaks.edit(|it| it.paced_since = it.paced_since.or(paced_since));
-            self.journal.configs.push(id.clone());
+            self.journal.configs.push(device.facts.id.clone());
         }
         for sensor in self.fleet.sensors(handle).to_vec() {
             let mut inherited = Registration::clone(&self.fleet[sensor].facts.registration);
@@ -106,7 +153,6 @@ impl Presence {
         }
         self.set_registration(handle, new);
         self.follow_profile(now, handle, was_by_connection);
-        Ok(known.is_none())
     }
 
     /// Removes a device, and with a gateway its sensors, which nothing could judge any more.
@@ -122,6 +168,22 @@ impl Presence {
             self.fleet.remove(handle);
         }
         Ok(())
+    }
+
+    /// Removes the sensors that a gateway no longer has, and returns their ids.
+    pub fn remove_removed_sensors(
+        &mut self,
+        scope: &Scope,
+        id: &str,
+    ) -> Result<Vec<DeviceId>, Refusal> {
+        let sensors = self
+            .fleet
+            .sensors(self.find_within(scope, id)?)
+            .iter()
+            .map(|it| &self.fleet[*it].facts);
+        let removed: Vec<_> =
+            sensors.filter(|it| it.status.is_removed()).map(|it| it.id.clone()).collect();
+        removed.iter().try_for_each(|id| self.remove(scope, id)).map(|()| removed)
     }
 
     pub fn mark_offline(&mut self, now: Stamp, scope: &Scope, id: &str) -> Result<(), Refusal> {

@@ -51,9 +51,14 @@ impl Presence {
         self.set_fault(gateway, report.fault.as_ref());
         let count = |records: u64| u32::try_from(records).unwrap_or(u32::MAX);
         let status = &mut self.fleet[gateway].facts.status;
+        let begins_backlog = status.rare.backlog == 0 && report.backlog > 0;
         status
             .rare
             .edit(|it| (it.backlog, it.dropped) = (count(report.backlog), count(report.dropped)));
+        if begins_backlog {
+            // It may have drained by the next sweep.
+            self.touch(gateway, Unsaved::Status);
+        }
         let known = self.fleet.sensors(gateway).to_vec();
         for sensor in &known {
             self.fleet[*sensor].witness = Witness::Unlisted;

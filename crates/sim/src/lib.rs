@@ -10,4 +10,4 @@ pub mod trace;
 pub mod virtual_time;
 
 pub use report::Report;
-pub use scenario::{BUILT_IN, Scenario};
+pub use scenario::{BUILT_IN, Scenario, sensor_name};

@@ -29,6 +29,8 @@ pub struct Step {
 /// What is older than these goes.
 #[derive(Debug, Clone, Copy)]
 pub struct Cutoffs {
+    /// Trends are kept for a week before it.
+    pub now: Timestamp,
     pub readings: Timestamp,
     /// For transitions, and all that explains them.
     pub history: Timestamp,

@@ -6,6 +6,7 @@ mod history;
 mod query;
 mod readings;
 mod sqlite;
+mod trends;
 
 use std::collections::BTreeMap;
 
@@ -22,6 +23,7 @@ pub use history::{Cutoffs, HistoryStore, Step, Timeline};
 pub use query::{DeviceFilter, FeedEntry, Period};
 pub use readings::{ReadingStore, ReadingsPage, StoredReading};
 pub use sqlite::SqliteStore;
+pub use trends::{LinkSample, OnlineCount, RegionCounts, TrendStore};
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 
@@ -55,7 +57,7 @@ pub struct Resume {
 
 /// Queries by [`DeviceKey`] need no scope: a key comes only from a query that had one.
 #[async_trait]
-pub trait Store: AlertStore + HistoryStore + ReadingStore + Send + Sync {
+pub trait Store: AlertStore + HistoryStore + ReadingStore + TrendStore + Send + Sync {
     async fn resume(&self) -> Result<Resume>;
 
     /// Durable, and all or nothing. Committing a batch again changes nothing.

@@ -27,6 +27,7 @@ conformance!(
     filters_pages_and_counts_agree,
     any_filter_gives_what_looking_at_every_device_gives,
     a_scope_hides_other_tenants,
+    trends_keep_dips_and_peaks_for_a_week,
     the_readings_feed_keeps_commit_order_and_says_what_retention_took,
     a_large_batch_keeps_the_order_of_its_transitions,
     a_record_is_stored_once_in_any_order,
@@ -317,7 +318,10 @@ async fn the_readings_feed_keeps_commit_order_and_says_what_retention_took(shard
     store.mark_published(5).await.unwrap();
     assert!(store.unpublished(0, 9).await.unwrap().is_empty());
 
-    store.prune(Cutoffs { readings: Timestamp(100), history: Timestamp(0) }, 9).await.unwrap();
+    store
+        .prune(Cutoffs { now: Timestamp(0), readings: Timestamp(100), history: Timestamp(0) }, 9)
+        .await
+        .unwrap();
     let page = store.readings_feed(&Scope::All, 0, 2).await.unwrap();
     assert_eq!(
         (page.pruned, page.through, page.end, times(page.readings)),
@@ -337,6 +341,57 @@ async fn a_large_batch_keeps_the_order_of_its_transitions(shard: &mut Shard<'_>)
         feed.into_iter().map(|it| (it.id, it.transition)).eq((1..).zip(batch.changes.transitions))
     );
     assert_eq!(shard.store.feed_end().await.unwrap(), 3000);
+}
+
+async fn trends_keep_dips_and_peaks_for_a_week(shard: &mut Shard<'_>) {
+    let (store, minute) = (shard.store, |n: i64| Timestamp(Span::minutes(n).0));
+    shard.register("b", "other", "B");
+    for (at, ids) in [(20, ["a", "a"]), (21, ["a", "b"])] {
+        shard.now.wall = minute(at);
+        for id in ids {
+            let heartbeat = Heartbeat { rssi: Some(-at as i16), ..Heartbeat::default() };
+            shard.presence.hear(shard.now, id, Message::Heartbeat(&heartbeat)).unwrap();
+        }
+        shard.commit().await;
+    }
+    shard.presence.mark_offline(shard.now, &Scope::All, "b").unwrap();
+    let batch = Batch { changes: shard.presence.take_final_changes(), ..shard.batch() };
+    store.commit(batch.into()).await.unwrap();
+
+    let online = async |scope| -> Vec<_> {
+        store
+            .online_counts(&scope, minute(0))
+            .await
+            .unwrap()
+            .iter()
+            .map(|it| (it.at, it.last, it.least))
+            .collect()
+    };
+    assert_eq!(online(Scope::All).await, [(minute(20), 1, 1), (minute(21), 1, 1)]);
+    assert_eq!(online(Scope::Tenant("other".into())).await, [(minute(21), 0, 0)]);
+    let (key, period) =
+        (shard.presence.device("a").unwrap().key, Period { from: minute(0), to: minute(30) });
+    assert_eq!(
+        store.link_samples(key, period).await.unwrap(),
+        [LinkSample { at: minute(21), rssi: Some(-21), backlog: 0 }]
+    );
+    assert_eq!(
+        store
+            .regions(&Scope::All)
+            .await
+            .unwrap()
+            .iter()
+            .map(|it| it.counts.of(State::Offline))
+            .collect::<Vec<_>>(),
+        [0, 1]
+    );
+
+    store
+        .prune(Cutoffs { now: minute(20_000), readings: minute(0), history: minute(0) }, 9)
+        .await
+        .unwrap();
+    assert_eq!(online(Scope::All).await, [(minute(21), 1, 1)], "the count in force stays");
+    assert_eq!(store.link_samples(key, period).await.unwrap(), []);
 }
 
 #[test]
@@ -370,7 +425,10 @@ async fn pruning_keeps_what_is_young_or_unread_and_leaves_no_gap(shard: &mut Sha
     let prune = async || {
         while shard
             .store
-            .prune(Cutoffs { readings: Timestamp(100), history: Timestamp(100) }, 1)
+            .prune(
+                Cutoffs { now: Timestamp(0), readings: Timestamp(100), history: Timestamp(100) },
+                1,
+            )
             .await
             .unwrap()
         {}

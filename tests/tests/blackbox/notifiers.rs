@@ -49,7 +49,7 @@ fn every_service_gets_a_signed_alert_and_recovery_in_which_a_name_is_only_text()
     };
     let expected = format!(
         "[stillup] OFFLINE: {HOSTILE} (curtain-1)\nPlace: acme / north\nReason: an operator marked it (MANUAL)\n\
-         Last heard: {} +00:00\nExpected detection time: 30 min\nhttps://farm.example/api/v1/devices/curtain-1",
+         Last heard: {} +00:00\nExpected detection time: 30 min\nhttps://farm.example/devices/curtain-1",
         local(0.0)
     );
     assert_eq!(alert.text, expected);

@@ -6,7 +6,7 @@ use stillup_protocol::{Span, Timestamp};
 use super::read::{all, mark};
 use super::rows::{self, Columns};
 use super::write::execute;
-use super::{SqliteStore, list, readings, run};
+use super::{SqliteStore, list, readings, run, trends};
 use crate::{Cutoffs, DeviceFilter, HistoryStore, Observation, Period, Result, Step, Timeline};
 
 const HISTORY_BEGINS: &str = "history begins";
@@ -99,7 +99,8 @@ fn prune(db: &mut Connection, cutoffs: Cutoffs, step: usize) -> rusqlite::Result
     }
     let deleted = [
         transitions,
-        readings::prune(&db, cutoffs.readings, step)?,
+        trends::prune(&db, cutoffs.now, step)?,
+ readings::prune(&db, cutoffs.readings, step)?,
         delete("observations", "at < ?1", cutoffs.history)?,
         delete("spells", "ended < ?1", cutoffs.history)?,
         delete("windows", "until < ?1", cutoffs.history)?,

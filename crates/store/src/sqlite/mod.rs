@@ -7,6 +7,7 @@ mod open;
 mod read;
 mod readings;
 mod rows;
+mod trends;
 mod write;
 
 use std::collections::BTreeMap;

@@ -11,14 +11,14 @@ use super::write::execute;
 use super::{SqliteStore, run};
 use crate::{Period, ReadingStore, ReadingsPage, Result, StoredReading};
 
-const READINGS: &str = "SELECT id, device_id, tenant, at, json, uncertain FROM readings";
+pub(super) const READINGS: &str = "SELECT id, device_id, tenant, at, json, uncertain FROM readings";
 const END: &str = "SELECT seq FROM sqlite_sequence WHERE name = 'readings'";
 const PUBLISHED: &str = "readings published";
 const PRUNED: &str = "readings pruned";
 /// The most rows that one page passes over, on its way to a small tenant's.
 const SCANNED: i64 = 100_000;
 
-fn reading(mut row: Columns<'_>) -> rusqlite::Result<StoredReading> {
+pub(super) fn reading(mut row: Columns<'_>) -> rusqlite::Result<StoredReading> {
     let damaged = |error: serde_json::Error| {
         rusqlite::Error::FromSqlConversionFailure(4, Type::Text, error.into())
     };

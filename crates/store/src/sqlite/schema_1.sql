@@ -160,6 +160,24 @@ CREATE TABLE observations (
 );
 CREATE INDEX observations_by_device ON observations (key, at);
 
+-- ONLINE devices in each minute in which they changed. The tenant '' stands for all.
+CREATE TABLE online_counts (
+    tenant TEXT NOT NULL,
+    minute INTEGER NOT NULL,
+    last   INTEGER NOT NULL,
+    least  INTEGER NOT NULL,
+    PRIMARY KEY (tenant, minute)
+) WITHOUT ROWID;
+
+-- By minute first, so that writing only appends.
+CREATE TABLE link_samples (
+    minute  INTEGER NOT NULL,
+    key     INTEGER NOT NULL,
+    rssi    INTEGER,
+    backlog INTEGER NOT NULL,
+    PRIMARY KEY (minute, key)
+) WITHOUT ROWID;
+
 -- The records already stored, as exact ranges of sequence numbers.
 CREATE TABLE received (
     gateway INTEGER NOT NULL,

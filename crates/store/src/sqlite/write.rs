@@ -26,6 +26,7 @@ pub fn commit(db: &mut Connection, batch: &Batch) -> Result<()> {
     let sql = "REPLACE INTO shards VALUES (0, ?, ?, ?, ?, ?)";
     execute(&db, sql, params![batch.number, at.last_key, at.listened.0, at.wall.0, at.exact])?;
     changes(&db, &batch.changes)?;
+    super::trends::note(&db, &batch.changes)?;
     records(&db, batch)?;
     db.commit()
 }

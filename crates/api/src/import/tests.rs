@@ -1,0 +1,132 @@
+use std::io::Write;
+
+use encoding_rs::{GBK, WINDOWS_1252};
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+
+use super::*;
+
+const PLAIN: &str =
+    "id,name,region\n0071,一号棚 卷帘机,寿光\n860123456789012,\"气象站, 东\",寿光\n";
+
+fn devices(bytes: &[u8]) -> Vec<(DeviceId, Edit)> {
+    let list = List::parse(bytes).unwrap();
+    assert_eq!(list.faults, []);
+    list.edits.into_iter().map(|(_, id, edit)| (id, edit)).collect()
+}
+
+fn workbook(rows: &str) -> Vec<u8> {
+    let relation = |kind: &str, target: &str| {
+        format!(
+            r#"<Relationships><Relationship Id="r1" Type="http://schemas.openxmlformats.org/officeDocument/2006/relationships/{kind}" Target="{target}"/></Relationships>"#
+        )
+    };
+    let parts = [
+        ("_rels/.rels", relation("officeDocument", "xl/workbook.xml")),
+        ("xl/workbook.xml", r#"<workbook xmlns:r="r"><sheets><sheet name="a" sheetId="1" r:id="r1"/></sheets></workbook>"#.to_owned()),
+        ("xl/_rels/workbook.xml.rels", relation("worksheet", "worksheets/sheet1.xml")),
+        ("xl/worksheets/sheet1.xml", format!("<worksheet><sheetData>{rows}</sheetData></worksheet>")),
+    ];
+    let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, xml) in parts {
+        archive.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        archive.write_all(xml.as_bytes()).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
+}
+
+/// A cell that starts with = is a number.
+fn sheet(rows: &[(u32, &[&str])]) -> Vec<u8> {
+    let cell = |line: u32, (column, text): (char, &&str)| match text.strip_prefix('=') {
+        Some(number) => format!(r#"<c r="{column}{line}"><v>{number}</v></c>"#),
+        None => format!(r#"<c r="{column}{line}" t="inlineStr"><is><t>{text}</t></is></c>"#),
+    };
+    let row = |(line, cells): &(u32, &[&str])| {
+        format!(
+            r#"<row r="{line}">{}</row>"#,
+            ('B'..).zip(*cells).map(|it| cell(*line, it)).collect::<String>()
+        )
+    };
+    workbook(&rows.iter().map(row).collect::<String>())
+}
+
+#[test]
+fn every_way_of_saving_a_list_gives_the_same_devices() {
+    let tabs = "Region\tDevice ID\tNote\tNAME\r\n寿光\t0071\t\t一号棚 卷帘机\r\n\r\n寿光\t860123456789012\tx\t气象站, 东";
+    let titled = PLAIN.replace("id,name,region", "2026 年设备台账,,\n,,\n设备编号,设备名称,区域");
+    let files = [
+        GBK.encode(&titled).0.into_owned(),
+        format!("\u{feff}{tabs}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        tabs.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        format!("\u{feff}sep=;\r{}", tabs.replace('\t', " ; ").replace("\r\n", "\r")).into_bytes(),
+        tabs.replace('\t', "，").into_bytes(),
+        PLAIN
+            .replace("0071", "'0071")
+            .replace("860123456789012", "\"=\"\"860123456789012\"\"\"")
+            .into_bytes(),
+        PLAIN.repeat(2).into_bytes(),
+        sheet(&[
+            (1, &["台账"]),
+            (3, &["设备编号", "name", "区域"]),
+            (4, &["0071", "一号棚 卷帘机", "寿光"]),
+            (9, &["=8.60123456789012E14", "气象站, 东", "寿光"]),
+        ]),
+    ];
+    for (index, file) in files.iter().enumerate() {
+        assert_eq!(devices(file), devices(PLAIN.as_bytes()), "file {index}");
+    }
+    let french = "id;name\na;Région Nord\nb;Serre n° 2";
+    assert_eq!(devices(&WINDOWS_1252.encode(french).0), devices(french.as_bytes()));
+}
+
+#[test]
+fn each_bad_row_is_named_by_its_line() {
+    let file = "id,name\n\n8.60123E+14,a\n,b\nno good,c\n1E14,d\n1E14,e\nf,g,h\n\"8,6E+14\",i";
+    let faults = [
+        (3, Fault::Rounded("8.60123E+14".into())),
+        (4, Fault::NoId),
+        (5, Fault::BadId("no good".into())),
+        (7, Fault::Repeated(6)),
+        (8, Fault::ExtraCells),
+        (9, Fault::Rounded("8,6E+14".into())),
+    ];
+    assert_eq!(List::parse(file.as_bytes()).unwrap().faults, faults);
+    let iccid = sheet(&[(1, &["id"]), (5, &["=8.9860123456789E19"])]);
+    assert_eq!(
+        List::parse(&iccid).unwrap().faults,
+        [(5, Fault::Rounded("8.9860123456789E+19".into()))]
+    );
+}
+
+#[test]
+fn a_file_that_is_no_list_is_refused_whole() {
+    let damaged = [PLAIN.as_bytes(), b"a,\xe6\xb0,b"].concat();
+    let too_long = format!("id\n{}", "a\n".repeat(MAX_ROWS + 1));
+    for (file, fault) in [
+        (&b""[..], Fault::NoHeader),
+        (b"a,b\n1,2", Fault::NoHeader),
+        (b"id,name,Name\n", Fault::ColumnTwice("name".into())),
+        (b"PK\x03\x04", Fault::Workbook),
+        (&damaged, Fault::Encoding),
+        (too_long.as_bytes(), Fault::TooLarge),
+    ] {
+        assert_eq!(List::parse(file).unwrap_err(), fault);
+    }
+}
+
+#[test]
+fn what_is_guarded_for_a_spreadsheet_comes_back_as_it_was() {
+    let mut random = SmallRng::seed_from_u64(1);
+    let pieces = ["'", "=", "0", "7", "E", "-", "\"", ",", ";", "a", "东"];
+    for _ in 0..2000 {
+        let name: String = (0..random.random_range(1..5))
+            .map(|_| pieces[random.random_range(0..pieces.len())])
+            .collect();
+        let file =
+            spreadsheet::head(&["id", "name"]) + &spreadsheet::row(&[json!("007"), json!(name)]);
+        assert_eq!(
+            devices(file.as_bytes()),
+            [("007".parse().unwrap(), Edit { name: Some(Some(name)), ..Edit::default() })]
+        );
+    }
+}

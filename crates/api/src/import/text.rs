@@ -1,0 +1,81 @@
+//! Rows from separated text, in whatever encoding it was saved.
+
+use encoding_rs::{Encoding, GB18030, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+
+use super::columns::{Columns, HEADER_WITHIN};
+use super::{Fault, Row};
+
+const SEPARATORS: [char; 6] = [',', ';', '\t', '|', '，', '；'];
+
+pub fn decode(bytes: &[u8]) -> Result<(String, &'static Encoding), Fault> {
+    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or_else(|| (guess(bytes), 0));
+    let text = encoding
+        .decode_without_bom_handling_and_without_replacement(&bytes[mark..])
+        .ok_or(Fault::Encoding)?;
+    // Ctrl-Z and NUL are how some tools end a file.
+    let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\u{1a}', '\0']);
+    Ok((text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n"), encoding))
+}
+
+fn guess(bytes: &[u8]) -> &'static Encoding {
+    let start = &bytes[..bytes.len().min(4096)];
+    let zeros = |from: usize| start.iter().skip(from).step_by(2).filter(|byte| **byte == 0).count();
+    let (even, odd) = (zeros(0), zeros(1));
+    if even.max(odd) * 16 > start.len() && even.abs_diff(odd) * 2 > even.max(odd) {
+        return if odd > even { UTF_16LE } else { UTF_16BE };
+    }
+    if str::from_utf8(bytes).is_ok() {
+        return UTF_8;
+    }
+    // Common Chinese characters are two high bytes, and accented letters mostly stand alone.
+    let runs = || bytes.split(u8::is_ascii).filter(|run| !run.is_empty());
+    if runs().filter(|run| str::from_utf8(run).is_ok()).count() * 2 > runs().count() {
+        UTF_8
+    } else if runs().filter(|run| run.len() == 1).count() * 2 > runs().count() {
+        WINDOWS_1252
+    } else {
+        GB18030
+    }
+}
+
+/// By the separator that makes the most of a header.
+pub fn rows(text: &str) -> impl Iterator<Item = Row> + use<> {
+    let start = &text[..text.floor_char_boundary(64 * 1024)];
+    let known = |separator: &char| {
+        let headers = split(start, *separator).take(HEADER_WITHIN);
+        headers.filter_map(|row| Columns::of(&row.cells)?.ok()).map(|it| it.known()).max()
+    };
+    // The last of equals wins, and the comma should.
+    split(text, SEPARATORS.into_iter().rev().max_by_key(known).unwrap_or(','))
+}
+
+fn split(text: &str, separator: char) -> impl Iterator<Item = Row> + use<> {
+    const STAND_IN: &str = "\u{1f}";
+    let (byte, text) = match u8::try_from(separator) {
+        Ok(byte) => (byte, text.to_owned()),
+        Err(_) => (STAND_IN.as_bytes()[0], text.replace(separator, STAND_IN)),
+    };
+    let mut reader = csv::ReaderBuilder::new();
+    let mut reader = reader
+        .delimiter(byte)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(std::io::Cursor::new(text));
+    let mut record = csv::StringRecord::new();
+    std::iter::from_fn(move || {
+        reader.read_record(&mut record).ok().filter(|more| *more)?;
+        // The reader's position is where it began to look, before any empty lines.
+        let at = record.position()?;
+        let empty = reader
+            .get_ref()
+            .get_ref()
+            .bytes()
+            .skip(at.byte() as usize)
+            .take_while(|it| *it == b'\n')
+            .count();
+        let cells =
+            record.iter().map(|cell| cell.replace(STAND_IN, separator.encode_utf8(&mut [0; 4])));
+        Some(Row::new(at.line() + empty as u64, cells))
+    })
+    .flatten()
+}

@@ -1,0 +1,62 @@
+//! The list of devices.
+
+use axum::response::Response;
+use maud::html;
+use stillup_store::DeviceFilter;
+
+use super::Viewer;
+use super::layout::View;
+use super::parts::STATES;
+use crate::devices::FILTERS;
+use crate::problem::Result;
+use crate::request::{Query, cut_page};
+
+const PAGE: usize = 50;
+
+pub async fn show(viewer: Viewer) -> Response {
+    viewer.page(view(&viewer).await)
+}
+
+async fn view(viewer: &Viewer) -> Result<View> {
+    let filter = DeviceFilter { limit: PAGE + 1, ..viewer.query.device_filter()? };
+    let mut devices = viewer.app.aggregator.store().devices(&viewer.scope, filter.clone()).await?;
+    let next = cut_page(&mut devices, PAGE, |last| last.id.to_string());
+    viewer.app.aggregator.freshen(&mut devices).await;
+    // In order of id, `gh1-east` would come between `gh1` and its sensors.
+    devices.sort_by_cached_key(|it| {
+        (it.registration.parent.clone().unwrap_or_else(|| it.id.clone()), it.id.clone())
+    });
+    let values = FILTERS.map(|name| viewer.param(name));
+    let filters: Vec<_> = FILTERS.into_iter().zip(values.iter().map(String::as_str)).collect();
+    let title = viewer.say("Devices", "设备").to_owned();
+    let body = html! {
+        div .heading {
+            h1 { (title) }
+            a #export .button data-live href={ "/api/v1/export" (Query::default().link(&filters)) } { (viewer.say("Export CSV", "导出 CSV")) }
+        }
+        form .filters role="search" data-filter {
+            label .search { (viewer.say("Search", "搜索"))
+                input #search type="search" name="q" value=(viewer.param("q")) placeholder=(viewer.say("The start of an id or a name", "编号或名称的开头")) autocomplete="off";
+            }
+            label { (viewer.say("State", "状态"))
+                select name="state" {
+                    option value="" { (viewer.say("Any", "全部")) }
+                    @for state in STATES { option value=(state) selected[filter.state == Some(state)] { (viewer.state_name(state)) } }
+                }
+            }
+            (viewer.place_filters().await?)
+            @if let Some(parent) = &filter.parent { label { (viewer.say("Gateway", "网关")) input name="parent" value=(parent); } }
+            noscript { button { (viewer.say("Search", "搜索")) } }
+        }
+        div #devices data-live {
+            @if !devices.is_empty() { div .card.flush { (viewer.device_table(&devices, &title)) } }
+            @else if values.iter().all(String::is_empty) {
+                p .card.empty { (viewer.say("There are no devices yet.", "还没有设备。")) " " a href="/" { (viewer.say("Connect the first", "连接第一台")) } }
+            } @else {
+                p .card.empty { (viewer.say("No device matches.", "没有符合条件的设备。")) " " a href="/devices" { (viewer.say("Show all", "显示全部")) } }
+            }
+            (viewer.pager(next.as_deref(), ""))
+        }
+    };
+    Ok(View { title, body })
+}

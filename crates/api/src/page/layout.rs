@@ -1,0 +1,159 @@
+//! What every view has around it.
+
+use std::sync::LazyLock;
+
+use axum::extract::Path;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{Html, IntoResponse, Response};
+use maud::{DOCTYPE, Markup, html};
+
+use super::Viewer;
+use crate::problem::Result;
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+                      connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+const ASSETS: [(&str, &str, &str); 3] = [
+    ("page.css", "text/css; charset=utf-8", include_str!("page.css")),
+    ("page.js", "text/javascript; charset=utf-8", include_str!("page.js")),
+    ("icon.svg", "image/svg+xml", include_str!("icon.svg")),
+];
+
+pub struct View {
+    pub title: String,
+    /// Its parts that have an id and `data-live` are fetched again when anything changes.
+    pub body: Markup,
+}
+
+pub async fn asset(Path(file): Path<String>) -> Response {
+    let Some((_, media_type, text)) = ASSETS.into_iter().find(|(name, ..)| *name == file) else {
+        return StatusCode::NOT_FOUND.into_response();
+    };
+    (
+        [
+            (header::CONTENT_TYPE, media_type),
+            (header::CACHE_CONTROL, "max-age=31536000, immutable"),
+        ],
+        text,
+    )
+        .into_response()
+}
+
+/// It changes with the assets, so that browsers may keep them for good.
+fn asset_link(file: &str) -> String {
+    static VERSION: LazyLock<u32> = LazyLock::new(|| {
+        crc::Crc::<u32>::new(&crc::CRC_32_ISO_HDLC)
+            .checksum(ASSETS.map(|it| it.2).concat().as_bytes())
+    });
+    format!("/page/{file}?v={:x}", *VERSION)
+}
+
+impl Viewer {
+    pub fn page(&self, view: Result<View>) -> Response {
+        let status = view.as_ref().map_or_else(|problem| problem.status, |_| StatusCode::OK);
+        let view = view.unwrap_or_else(|problem| {
+            let title = match status {
+                StatusCode::NOT_FOUND => self.say("Not found", "未找到"),
+                _ => self.say("This cannot be shown", "无法显示"),
+            };
+            let body = html! {
+                h1 { (title) }
+                p {
+                    @if status == StatusCode::NOT_FOUND { (self.say("It may have been deleted.", "它可能已被删除。")) }
+                    @else { (problem.detail) }
+                }
+                p { a href="/devices" { (self.say("All devices", "全部设备")) } }
+            };
+            View { title: title.to_owned(), body }
+        });
+        let mut response = self.fragment(status, self.frame(&view));
+        if self.has_switched {
+            let cookie = self.say(
+                "stillup_lang=en; Path=/; Max-Age=31536000; SameSite=Lax",
+                "stillup_lang=zh; Path=/; Max-Age=31536000; SameSite=Lax",
+            );
+            response.headers_mut().insert(header::SET_COOKIE, HeaderValue::from_static(cookie));
+        }
+        response
+    }
+
+    pub fn fragment(&self, status: StatusCode, markup: Markup) -> Response {
+        let headers = [
+            (header::CONTENT_SECURITY_POLICY, POLICY),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+            (header::CACHE_CONTROL, "no-store"),
+        ];
+        (status, headers, Html(markup.into_string())).into_response()
+    }
+
+    fn frame(&self, View { title, body }: &View) -> Markup {
+        let zone = self.zone.iana_name().unwrap_or("UTC");
+        html! {
+            (DOCTYPE)
+            html lang=(self.say("en", "zh-CN")) data-zone=(zone) {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    title { (title) " · stillup" }
+                    link rel="icon" href=(asset_link("icon.svg"));
+                    link rel="stylesheet" href=(asset_link("page.css"));
+                    script type="module" src=(asset_link("page.js")) {}
+                }
+                body data-unreachable=(self.say("stillup does not answer. Check the connection, and try again.", "无法连接 stillup，请检查网络后重试。")) {
+                    a .skip href="#main" { (self.say("Skip to content", "跳到正文")) }
+                    (self.header())
+                    (self.banners())
+                    main #main tabindex="-1" { (body) }
+                    footer #footer data-live data-now=(self.now.0) {
+                        span { (self.fill("As of {}", "更新于 {}", self.clock(self.now))) " · " (zone) }
+                        a href="/openapi.json" { "API" }
+                    }
+                }
+            }
+        }
+    }
+
+    fn header(&self) -> Markup {
+        let sections = [
+            ("", self.say("Overview", "总览")),
+            ("devices", self.say("Devices", "设备")),
+            ("incidents", self.say("Incidents", "事件")),
+            ("availability", self.say("Availability", "在线率")),
+            ("import", self.say("Import", "导入")),
+        ];
+        let (other, other_name) = self.say(("zh", "中文"), ("en", "English"));
+        html! {
+            header {
+                a .brand href="/" { img src=(asset_link("icon.svg")) alt="" width="24" height="24"; "stillup" }
+                nav {
+                    @for (section, name) in sections {
+                        @let is_current = self.path.split('/').nth(1) == Some(section);
+                        a href={ "/" (section) } aria-current=[is_current.then_some("page")] { (name) }
+                    }
+                }
+                a .switch href=(self.link(&[("lang", other)])) lang=(other) { (other_name) }
+            }
+        }
+    }
+
+    fn banners(&self) -> Markup {
+        let readiness = self.app.aggregator.readiness();
+        html! {
+            p #lost .banner role="alert" hidden {
+                strong { (self.say("This page has lost its connection.", "页面已与服务器断开。")) } " "
+                (self.say("What you see may be out of date. It keeps trying.", "当前内容可能已过时，正在重新连接。"))
+            }
+            div #health data-live role="status" {
+                @if !readiness.problems.is_empty() {
+                    p .banner {
+                        strong {
+                            @if !readiness.listening { (self.say("stillup is not listening: a device that dies now is not noticed.", "stillup 未在监听：此时设备离线将无法发现。")) }
+                            @else { (self.say("stillup is behind: states may be out of date.", "stillup 处理滞后：设备状态可能已过时。")) }
+                        }
+                        " " small lang="en" { (readiness.problems.join("; ")) }
+                    }
+                }
+            }
+            noscript { p .banner { (self.say("Without JavaScript this page does not update, and cannot change anything.", "未启用 JavaScript：页面不会自动更新，也无法修改。")) } }
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! What needs attention now.
+
+use std::cmp::Reverse;
+
+use axum::response::Response;
+use maud::{Markup, html};
+use stillup_presence::incidents::{Incident, Kind};
+use stillup_presence::{Counts, State};
+use stillup_protocol::{Channel, Span};
+use stillup_store::{IncidentFilter, Period, RegionCounts};
+
+use super::Viewer;
+use super::layout::View;
+use super::parts::{STATES, class_of, devices_link};
+use super::plot::{Series, bands};
+use super::viewer::grouped;
+use crate::availability::unobserved;
+use crate::problem::Result;
+
+const SHOWN_INCIDENTS: usize = 10;
+/// The newest so many are ranked.
+const RANKED_INCIDENTS: usize = 500;
+const SHOWN_REGIONS: usize = 24;
+
+pub async fn show(viewer: Viewer) -> Response {
+    viewer.page(view(&viewer).await)
+}
+
+async fn view(viewer: &Viewer) -> Result<View> {
+    let store = viewer.app.aggregator.store();
+    let counts = store.counts(&viewer.scope).await?;
+    let filter =
+        IncidentFilter { open: Some(true), limit: RANKED_INCIDENTS, ..IncidentFilter::default() };
+    let mut incidents = store.incidents(&viewer.scope, filter).await?;
+    incidents
+        .sort_by_key(|it| (it.kind != Kind::Deaf, it.acknowledged.is_some(), Reverse(it.size)));
+    let title = match incidents.len() {
+        0 => viewer.say("Overview", "总览").to_owned(),
+        open => format!("({open}) {}", viewer.say("Overview", "总览")),
+    };
+    let body = html! {
+        div #overview data-live {
+            @if counts.total() == 0 { (first_steps(viewer)) } @else {
+                h1 { (headline(viewer, counts, &incidents)) }
+                (count_tiles(viewer, counts))
+                @if !incidents.is_empty() {
+                    section {
+                        h2 { (viewer.say("Open incidents", "未结束的事件")) }
+                        (viewer.incident_list(&incidents[..incidents.len().min(SHOWN_INCIDENTS)]))
+                        @if incidents.len() > SHOWN_INCIDENTS { p { a href="/incidents" { (viewer.say("All open incidents", "全部未结束的事件")) } } }
+                    }
+                }
+                (region_tiles(viewer, store.regions(&viewer.scope).await?))
+                (online_plot(viewer).await?)
+            }
+        }
+    };
+    Ok(View { title, body })
+}
+
+fn headline(viewer: &Viewer, counts: Counts, incidents: &[Incident]) -> String {
+    let is_listening = viewer.app.aggregator.readiness().listening;
+    match counts.of(State::Offline) {
+        _ if !is_listening => viewer.say("The last known states", "最后已知的状态").to_owned(),
+        0 if counts.of(State::Online) == counts.total() => {
+            viewer.say("Every device is online", "所有设备均在线").to_owned()
+        }
+        0 if !incidents.is_empty() && counts.of(State::Recovering) > 0 => viewer.count(
+            counts.of(State::Recovering),
+            ["1 device is recovering", "{} devices are recovering", "{} 台设备正在恢复"],
+        ),
+        0 => viewer.say("No device is offline", "没有设备离线").to_owned(),
+        offline => viewer
+            .count(offline, ["1 device is offline", "{} devices are offline", "{} 台设备离线"]),
+    }
+}
+
+fn count_tiles(viewer: &Viewer, counts: Counts) -> Markup {
+    html! {
+        ul .counts { @for state in STATES {
+            li { a .card.(class_of(state)).some[counts.of(state) > 0] href=(devices_link(&[("state", state.as_str())])) {
+                strong id={ "count-" (class_of(state)) } { (grouped(counts.of(state))) } (viewer.badge(state))
+            } }
+        } }
+    }
+}
+
+fn region_tiles(viewer: &Viewer, mut regions: Vec<RegionCounts>) -> Markup {
+    if regions.iter().all(|it| it.region.is_none()) {
+        return html! {};
+    }
+    let has_tenants = regions.iter().any(|it| it.tenant != regions[0].tenant);
+    regions.sort_by_key(|it| (Reverse(it.counts.of(State::Offline)), it.region.is_none()));
+    let tile = |RegionCounts { tenant, region, counts }: &RegionCounts| {
+        let widths = STATES.map(|state| (counts.of(state) * 1000).div_ceil(counts.total()));
+        let filters = [
+            ("tenant", if has_tenants { tenant } else { "" }),
+            ("region", region.as_deref().unwrap_or_default()),
+        ];
+        let worst =
+            STATES.into_iter().find(|state| counts.of(*state) > 0).unwrap_or(State::Inactive);
+        html! {
+            a .card.(class_of(worst)) href=(devices_link(&filters)) {
+                strong { (region.as_deref().unwrap_or(viewer.say("No region", "未分区域"))) }
+                @if has_tenants { small { (tenant) } }
+                svg viewBox="0 0 1000 6" preserveAspectRatio="none" aria-hidden="true" {
+                    @for (at, state) in STATES.iter().enumerate().filter(|(at, _)| widths[*at] > 0) {
+                        rect class=(class_of(*state)) x=(widths[..at].iter().sum::<u64>()) width=(widths[at]) height="6" {}
+                    }
+                }
+                span {
+                    span .badge.(class_of(worst)) { (grouped(counts.of(worst))) " " (viewer.state_name(worst).to_lowercase()) }
+                    " " span .muted { (viewer.fill("of {}", "共 {} 台", grouped(counts.total()))) }
+                }
+            }
+        }
+    };
+    html! {
+        section {
+            h2 { (viewer.say("Regions", "区域")) }
+            ul .tiles { @for region in regions.iter().take(SHOWN_REGIONS) { li { (tile(region)) } } }
+            @if regions.len() > SHOWN_REGIONS {
+                p .muted { (viewer.fill("And {} more, none with more devices offline.", "另有 {} 个区域，离线设备均不多于以上区域。", regions.len() - SHOWN_REGIONS)) }
+            }
+        }
+    }
+}
+
+async fn online_plot(viewer: &Viewer) -> Result<Markup> {
+    let day_ago = viewer.now - Span::hours(24);
+    let counts = viewer.app.aggregator.store().online_counts(&viewer.scope, day_ago).await?;
+    let Some(first) = counts.first() else { return Ok(html! {}) };
+    let period =
+        Period { from: first.at.clamp(day_ago, viewer.now - Span::minutes(4)), to: viewer.now };
+    let points = counts
+        .iter()
+        .flat_map(|it| [(it.at, it.least.into()), (it.at + Span::secs(20), it.last.into())]);
+    let series = Series { points: points.collect(), is_count: true };
+    let gaps = bands(
+        period,
+        unobserved(&viewer.app, period).await?.periods().map(|it| (it, "unobserved")),
+        [0, 100],
+    );
+    let label = viewer.say("Online devices", "在线设备数");
+    Ok(html! {
+        section {
+            h2 { (label) " " span .muted { @if period.from == day_ago { (viewer.say("over 24 hours", "近 24 小时")) } @else { (viewer.say("so far", "启用以来")) } } }
+            div .card.tall {
+                (viewer.plot(label, &series, period, gaps.clone()))
+                @if !gaps.0.is_empty() { (viewer.legend(&["unobserved"])) }
+            }
+        }
+    })
+}
+
+fn first_steps(viewer: &Viewer) -> Markup {
+    let connect = &viewer.app.connect;
+    // It goes into a command that people paste.
+    let is_plain = viewer.host.chars().all(|c| c.is_ascii_alphanumeric() || ".:-[]".contains(c));
+    let address = if is_plain { &viewer.host } else { "127.0.0.1:8080" };
+    let host = address
+        .rsplit_once(':')
+        .filter(|(_, port)| !port.ends_with(']'))
+        .map_or(address, |(host, _)| host);
+    let (broker, port) = (connect.broker_host.as_deref().unwrap_or(host), connect.broker_port);
+    html! {
+        h1 { (viewer.say("Connect your first device", "连接第一台设备")) }
+        p .muted { (viewer.say("It appears here the moment it is heard.", "收到它的消息后，会立即显示在这里。")) }
+        section .card {
+            h2 { (viewer.say("Try it with one message", "用一条消息试一试")) }
+            pre tabindex="0" { "mosquitto_pub -h " (broker) " -p " (port) " -t " (connect.topics.device("pump-1", Channel::Heartbeat)) " -n" }
+            pre tabindex="0" { "curl -X POST http://" (address) "/api/v1/devices/pump-1/heartbeat" }
+        }
+        section .card {
+            h2 { (viewer.say("A gateway with sensors", "带传感器的网关")) }
+            p { (viewer.fill("On the gateway, set mqtt.url to {} in agent.toml:", "在网关上，把 agent.toml 中的 mqtt.url 设为 {}：", format!("mqtt://{broker}:{port}"))) }
+            pre tabindex="0" { "stillup-agent init > agent.toml\nstillup-agent run --config agent.toml" }
+        }
+        section .card {
+            h2 { (viewer.say("Devices that you already have", "已有的设备")) }
+            p { (viewer.say("For Tasmota, ESPHome, Homie, Zigbee2MQTT, ChirpStack or EMQX, add a preset to stillup's configuration:", "Tasmota、ESPHome、Homie、Zigbee2MQTT、ChirpStack 或 EMQX：在 stillup 的配置中加入预设：")) }
+            pre tabindex="0" { "[[mqtt.source]]\npreset = \"tasmota\"" }
+            p { a .button href="/import" { (viewer.say("Import a device list", "导入设备清单")) } }
+        }
+    }
+}

@@ -1,0 +1,226 @@
+// Keeps the page's live parts current, and sends its forms. The server renders everything.
+
+/** The stream speaks every few seconds, so a longer silence means that it is lost. */
+const LOST_AFTER_MS = 10000;
+/** Times and readings move with no word from the stream. */
+const STALE_AFTER_MS = 15000;
+const FETCH_TIMEOUT_MS = 30000;
+
+const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+const headers = { "stillup-zone": zone };
+
+let refreshed = Date.now();
+let heard = Date.now();
+let isRefreshing = false;
+let isWanted = false;
+/** @type {EventSource | undefined} */
+let stream;
+
+/** @param {boolean} isLost */
+function showLost(isLost) {
+  document.getElementById("lost")?.toggleAttribute("hidden", !isLost);
+}
+
+/** One fetch at a time, so that a slow link is never asked for more than it carries. */
+async function refresh() {
+  isWanted = true;
+  if (isRefreshing) return;
+  isRefreshing = true;
+  try {
+    while (isWanted) {
+      isWanted = false;
+      const signal = AbortSignal.timeout?.(FETCH_TIMEOUT_MS);
+      const response = await fetch(location.href, { headers, signal });
+      const page = new DOMParser().parseFromString(await response.text(), "text/html");
+      if (!page.getElementById("health")) throw new Error("a proxy answered, and not stillup");
+      take(page);
+      refreshed = Date.now();
+    }
+    showLost(false);
+  } catch {
+    refreshed = 0;
+    showLost(true);
+  }
+  isRefreshing = false;
+}
+
+/** @param {Document} page */
+function take(page) {
+  const [ours, theirs] = [document, page].map((it) => [...it.querySelectorAll("[data-live]")]);
+  document.title = page.title;
+  if (ours.map((part) => part.id).join() === theirs.map((part) => part.id).join()) {
+    ours.forEach((part, at) => replace(part, theirs[at]));
+  } else {
+    // What the page was about is gone, or is back.
+    document.getElementById("main")?.replaceWith(page.getElementById("main") ?? "");
+  }
+}
+
+/**
+ * It leaves alone a part that is being edited or copied from, and keeps the keyboard's place.
+ * @param {Element} part
+ * @param {Element} fresh
+ */
+function replace(part, fresh) {
+  if (part.isEqualNode(fresh) || part.querySelector("details[open]")) return;
+  const selection = getSelection();
+  if (part.querySelector("pre") && fresh.querySelector("pre") && !selection?.isCollapsed) return;
+  /** @param {Element} within */
+  const stops = (within) => [within, ...within.querySelectorAll("a, button, summary")];
+  /** @param {Element} stop */
+  const nameOf = (stop) => stop.id || stop.getAttribute("href") || stop.textContent;
+  const focused = stops(part).find((stop) => stop === document.activeElement);
+  part.replaceWith(fresh);
+  const same = focused && stops(fresh).find((stop) => nameOf(stop) === nameOf(focused));
+  if (same instanceof HTMLElement) same.focus({ preventScroll: true });
+}
+
+/** A hidden tab holds no connection, because a browser allows only six. */
+function follow() {
+  stream?.close();
+  heard = Date.now();
+  if (document.hidden) return;
+  stream = new EventSource("/page/changes");
+  stream.onerror = () => showLost(true);
+  stream.onmessage = (event) => {
+    heard = Date.now();
+    const isLive = document.querySelector("main [data-live]") !== null;
+    if (!isLive) showLost(false);
+    else if (event.data === "changed" || heard - refreshed > STALE_AFTER_MS) void refresh();
+  };
+}
+
+/**
+ * @param {HTMLFormElement} form
+ * @returns {string} Its fields as JSON. A blank one is null, which clears it.
+ */
+function bodyOf(form) {
+  /** @type {Record<string, string | number | null>} */
+  const body = {};
+  for (const field of form.elements) {
+    if (!(field instanceof HTMLInputElement || field instanceof HTMLSelectElement)) continue;
+    const { name, type, value } = field;
+    if (value === "") body[name] = null;
+    else if ("fromNow" in field.dataset) body[name] = new Date(serverNow() + Number(value)).toISOString();
+    else body[name] = type === "number" ? Number(value) : value;
+  }
+  return JSON.stringify(body);
+}
+
+/** A phone's clock may be wrong. */
+function serverNow() {
+  return Number(document.getElementById("footer")?.dataset.now) + Math.min(Date.now() - refreshed, STALE_AFTER_MS);
+}
+
+/**
+ * @param {HTMLFormElement} form
+ * @param {() => Promise<string>} work It gives what went wrong, if anything did.
+ */
+async function busy(form, work) {
+  if (form.ariaBusy) return;
+  form.ariaBusy = "true";
+  const problem = await work().catch(() => document.body.dataset.unreachable ?? "");
+  form.querySelector("output")?.replaceChildren(problem);
+  form.ariaBusy = null;
+}
+
+/**
+ * @param {HTMLFormElement} form
+ * @param {string | undefined} then Where to go afterwards.
+ */
+async function act(form, then) {
+  const response = await fetch(form.action, { method: form.dataset.method, body: bodyOf(form) });
+  if (!response.ok) return String((await response.json()).detail);
+  form.closest("details")?.removeAttribute("open");
+  if (then) location.assign(then);
+  else await refresh();
+  return "";
+}
+
+/** @type {ArrayBuffer | undefined} The bytes that were previewed are the ones imported. */
+let chosen;
+
+/** @param {boolean} dryRun */
+async function upload(dryRun) {
+  const response = await fetch(`/import?dry_run=${dryRun}`, { method: "POST", headers, body: chosen });
+  if (!response.ok) return String((await response.json()).detail);
+  const report = new DOMParser().parseFromString(await response.text(), "text/html");
+  document.getElementById("report")?.replaceChildren(...report.body.childNodes);
+  return "";
+}
+
+/**
+ * @param {HTMLFormElement} form
+ * @param {HTMLInputElement} input
+ */
+async function preview(form, input) {
+  const file = input.files?.[0];
+  document.getElementById("report")?.replaceChildren();
+  if (!file) return "";
+  if (file.size > Number(form.dataset.maxBytes)) return form.dataset.tooLarge ?? "";
+  chosen = await file.arrayBuffer();
+  return upload(true);
+}
+
+/** @param {HTMLFormElement} form */
+function filter(form) {
+  const filled = [...new FormData(form)].filter(([, value]) => value !== "");
+  const query = new URLSearchParams(filled.map(([name, value]) => [name, String(value)]));
+  history.replaceState(null, "", filled.length > 0 ? `?${query}` : location.pathname);
+  void refresh();
+}
+
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (!(form instanceof HTMLFormElement)) return;
+  const { method, confirm: question } = form.dataset;
+  if (form.id === "import") void busy(form, () => upload(false));
+  else if ("filter" in form.dataset) filter(form);
+  else if (!method) return;
+  else if (!question || confirm(question)) void busy(form, () => act(form, event.submitter?.dataset.then));
+  event.preventDefault();
+});
+
+document.addEventListener("input", ({ target }) => {
+  const form = target instanceof Element && target.closest("form");
+  if (!form) return;
+  if ("filter" in form.dataset) filter(form);
+  else if (form.id === "import" && target instanceof HTMLInputElement) void busy(form, () => preview(form, target));
+});
+
+document.addEventListener("click", ({ target }) => {
+  // So that a file can be chosen again once it is mended.
+  if (target instanceof HTMLInputElement && target.type === "file") target.value = "";
+  // The filters may have changed since the link was made.
+  if (target instanceof HTMLAnchorElement && target.matches(".switch")) {
+    const url = new URL(location.href);
+    url.searchParams.set("lang", target.lang);
+    target.href = url.href;
+  }
+});
+
+document.addEventListener("keydown", (event) => {
+  const search = document.getElementById("search");
+  const isTyping = event.target instanceof HTMLInputElement;
+  if (event.key === "Escape") document.querySelector("details[open]")?.removeAttribute("open");
+  if (event.key === "/" && search && !isTyping) {
+    event.preventDefault();
+    search.focus();
+  }
+});
+
+document.addEventListener("visibilitychange", follow);
+setInterval(() => {
+  if (!document.hidden && Date.now() - heard > LOST_AFTER_MS) {
+    showLost(true);
+    follow();
+  }
+}, 1000);
+
+const hadZone = document.cookie.includes(`stillup_zone=${zone}`);
+document.cookie = `stillup_zone=${zone}; Path=/; Max-Age=31536000; SameSite=Lax`;
+// A view that is not live has to be made again for the zone, if the cookie was taken.
+if (!hadZone && document.cookie.includes(zone) && !document.querySelector("main [data-live]")) {
+  if (document.documentElement.dataset.zone !== zone) location.reload();
+}
+follow();

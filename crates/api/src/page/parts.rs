@@ -1,0 +1,140 @@
+//! Pieces that several views show.
+
+use maud::{Markup, html};
+use stillup_presence::{Facts, Reason, State};
+
+use super::Viewer;
+use crate::problem::Result;
+use crate::request::Query;
+
+/// In the order in which they need attention.
+pub const STATES: [State; 4] = [State::Offline, State::Recovering, State::Online, State::Inactive];
+const MAX_CHOICES: usize = 200;
+
+pub fn device_link(id: &str) -> String {
+    format!("/devices/{id}")
+}
+
+pub fn devices_link(filters: &[(&str, &str)]) -> String {
+    format!("/devices{}", Query::default().link(filters))
+}
+
+pub fn class_of(state: State) -> String {
+    state.as_str().to_lowercase()
+}
+
+pub fn name_of(device: &Facts) -> &str {
+    device.name.as_deref().unwrap_or(&device.id)
+}
+
+pub fn capitalised(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
+/// Its name, with its id beneath.
+pub fn device_cell(device: &Facts) -> Markup {
+    html! {
+        a href=(device_link(&device.id)) { bdi { (name_of(device)) } }
+        @if device.name.is_some() { small .id { (device.id) } }
+    }
+}
+
+/// A form that the script sends to the API, and that asks first if there is a `question`.
+pub fn action(method: &str, route: &str, question: Option<&str>, content: Markup) -> Markup {
+    html! {
+        form method="post" action={ "/api/v1/" (route) } data-method=(method) data-confirm=[question] { (content) output role="alert" {} }
+    }
+}
+
+impl Viewer {
+    pub fn state_name(&self, state: State) -> &'static str {
+        match state {
+            State::Online => self.say("Online", "在线"),
+            State::Offline => self.say("Offline", "离线"),
+            State::Recovering => self.say("Recovering", "恢复中"),
+            State::Inactive => self.say("Inactive", "未激活"),
+        }
+    }
+
+    /// A word, a shape and a colour.
+    pub fn badge(&self, state: State) -> Markup {
+        html! { span .badge.(class_of(state)) { (self.state_name(state)) } }
+    }
+
+    /// What is wrong with a device, if anything is, in a few words.
+    pub fn trouble(&self, device: &Facts) -> Option<String> {
+        let status = &device.status;
+        let fault = status
+            .rare
+            .fault
+            .as_ref()
+            .filter(|_| status.reason != Some(Reason::Gateway) || status.is_removed());
+        let words = fault
+            .map(|it| self.language.fault(it.cause))
+            .or(status.reason.map(|it| self.language.reason(it)));
+        words.map(capitalised)
+    }
+
+    pub fn device_table(&self, devices: &[Facts], label: &str) -> Markup {
+        let is_listed = |id| devices.iter().any(|it| it.id == id);
+        html! {
+            table .devices aria-label=(label) {
+                thead { tr {
+                    th { (self.say("Device", "设备")) }
+                    th { (self.say("State", "状态")) }
+                    th .wide { (self.say("Since", "开始于")) }
+                    th .wide { (self.say("Last heard", "最后通信")) }
+                    th .wide { (self.say("Region", "区域")) }
+                    th .wide { (self.say("Type", "类型")) }
+                } }
+                tbody { @for device in devices {
+                    @let (status, registration) = (&device.status, &device.registration);
+                    tr .sensor[registration.parent.clone().is_some_and(is_listed)] data-id=(device.id) {
+                        td { (device_cell(device)) }
+                        td { (self.badge(status.state)) @if let Some(trouble) = self.trouble(device) { small { (trouble) } } }
+                        td .wide { (self.time(status.state_changed)) }
+                        td .wide { @match status.last_seen { Some(at) => (self.time(at)), None => "–" } }
+                        td .wide { (registration.region.as_deref().unwrap_or("–")) }
+                        td .wide { (registration.kind.as_deref().unwrap_or("–")) }
+                    }
+                } }
+            }
+        }
+    }
+
+    /// The links of a list that pages by `cursor`.
+    pub fn pager(&self, next_cursor: Option<&str>, anchor: &str) -> Markup {
+        html! {
+            p .pager {
+                @if !self.param("cursor").is_empty() { a .button href={ (self.link(&[("cursor", "")])) (anchor) } { (self.say("First page", "第一页")) } }
+                @if let Some(cursor) = next_cursor { a .button rel="next" href={ (self.link(&[("cursor", cursor)])) (anchor) } { (self.say("Next page", "下一页")) } }
+            }
+        }
+    }
+
+    /// Inputs for region and type, and for tenant where there is more than one.
+    pub async fn place_filters(&self) -> Result<Markup> {
+        let store = self.app.aggregator.store();
+        let (regions, types) =
+            (store.regions(&self.scope).await?, store.types(&self.scope, MAX_CHOICES).await?);
+        let mut tenants: Vec<_> = regions.iter().map(|it| it.tenant.clone()).collect();
+        tenants.dedup();
+        let mut regions: Vec<_> = regions.into_iter().filter_map(|it| it.region).collect();
+        regions.sort();
+        regions.dedup();
+        let input = |name: &str, label: &str, choices: &[String]| {
+            html! {
+                label { (label)
+                    input name=(name) value=(self.param(name)) list={ (name) "-choices" } placeholder=(self.say("Any", "全部")) autocomplete="off";
+                }
+                datalist id={ (name) "-choices" } { @for choice in choices.iter().take(MAX_CHOICES) { option value=(choice) {} } }
+            }
+        };
+        Ok(html! {
+            @if tenants.len() > 1 || !self.param("tenant").is_empty() { (input("tenant", self.say("Tenant", "租户"), &tenants)) }
+            (input("region", self.say("Region", "区域"), &regions))
+            (input("type", self.say("Type", "类型"), &types))
+        })
+    }
+}

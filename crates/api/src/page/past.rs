@@ -1,0 +1,291 @@
+//! A device's past: its timeline, plots and history.
+
+use std::collections::BTreeMap;
+
+use maud::{Markup, html};
+use serde_json::Value;
+use stillup_presence::incidents::Subject;
+use stillup_presence::{Facts, Refusal, State, Transition, Trigger};
+use stillup_protocol::{Span, Timestamp};
+use stillup_store::{DeviceFilter, Period, Step};
+
+use super::Viewer;
+use super::availability::percent;
+use super::parts::capitalised;
+use super::plot::{Series, WIDTH, bands, number};
+use crate::availability::unobserved;
+use crate::history::{self, Item};
+use crate::problem::Result;
+use crate::repair::{Finding, Repair};
+use crate::uptime::{Share, Uptime, shares};
+
+const RANGES: [(&str, Span); 5] = [
+    ("10m", Span::minutes(10)),
+    ("1h", Span::hours(1)),
+    ("24h", Span::hours(24)),
+    ("7d", Span::hours(7 * 24)),
+    ("30d", Span::hours(30 * 24)),
+];
+const HISTORY_PAGE: usize = 15;
+/// The timeline marks repairs among this many of the latest transitions.
+const REPAIRS_WITHIN: usize = 200;
+const SAMPLES: usize = 200;
+const MAX_PLOTS: usize = 12;
+
+pub async fn show(viewer: &Viewer, device: &Facts) -> Result<Markup> {
+    let latest = history::page(&viewer.app, &viewer.scope, device, None, REPAIRS_WITHIN).await?;
+    // A new device would be a sliver in a whole day.
+    let age = latest
+        .items
+        .last()
+        .filter(|it| it.entry.transition.version == 1)
+        .map(|it| viewer.now - it.entry.transition.at);
+    let fitting = RANGES[..2].iter().find(|(_, length)| age.is_some_and(|age| age < *length));
+    let range = *RANGES
+        .iter()
+        .find(|(name, _)| *name == viewer.param("range"))
+        .or(fitting)
+        .unwrap_or(&RANGES[2]);
+    let period = Period { from: viewer.now - range.1, to: viewer.now };
+    let page = history::page(
+        &viewer.app,
+        &viewer.scope,
+        device,
+        viewer.query.cursor(|it| it.parse().ok())?,
+        HISTORY_PAGE,
+    )
+    .await?;
+    Ok(html! {
+        section #timeline {
+            div .heading {
+                h2 { (viewer.say("Timeline", "时间线")) }
+                nav .tabs aria-label=(viewer.say("Range", "时间范围")) {
+                    @for (name, length) in RANGES {
+                        a href={ (viewer.link(&[("range", name)])) "#timeline" } aria-current=[(name == range.0).then_some("true")] { (viewer.span(length)) }
+                    }
+                }
+            }
+            (timeline(viewer, device, period, &latest.items).await?)
+            div .plots { @for (name, series) in series(viewer, device, period).await? {
+                figure .card {
+                    figcaption { span { (name) } strong { (series.points.last().map(|it| number(it.1)).unwrap_or_default()) } }
+                    (viewer.plot(&name, &series, period, html! {}))
+                }
+            } }
+        }
+        @if !page.items.is_empty() {
+            section #history {
+                h2 { (viewer.say("History", "历史记录")) }
+                div .card.flush { (history_table(viewer, &page.items)) }
+                (viewer.pager(page.next_cursor.as_deref(), "#history"))
+            }
+        }
+    })
+}
+
+async fn timeline(
+    viewer: &Viewer,
+    device: &Facts,
+    period: Period,
+    latest: &[Item],
+) -> Result<Markup> {
+    let store = viewer.app.aggregator.store();
+    let filter =
+        DeviceFilter { id: Some(device.id.to_string()), limit: 1, ..DeviceFilter::default() };
+    let timeline =
+        store.timelines(&viewer.scope, filter, period).await?.pop().ok_or(Refusal::NotFound)?;
+    let (unobserved, windows) =
+        (unobserved(&viewer.app, period).await?, store.windows(&viewer.scope, period.from).await?);
+    let uptime = Uptime::of(&timeline, period, &unobserved, &windows);
+
+    let ends = timeline.steps.iter().skip(1).map(|next| next.at).chain([period.to]);
+    let divide = |(step, end): (&Step, Timestamp)| {
+        shares(&timeline, step, end)
+            .map(|(share, from, to)| (Period { from, to }, class(share, step.state)))
+    };
+    let mut stretches: Vec<_> = timeline.steps.iter().zip(ends).flat_map(divide).collect();
+    stretches.extend(unobserved.periods().map(|it| (it, "unobserved")));
+    // Where a column holds several, the worst shows.
+    stretches.sort_by_key(|(_, class)| {
+        ["inactive", "online", "recovering", "unreachable", "offline", "unobserved"]
+            .iter()
+            .position(|it| it == class)
+    });
+    let subject = Subject::from(device);
+    let maintained = windows
+        .iter()
+        .filter(|it| it.covers(&subject))
+        .map(|it| (Period { from: it.from, to: it.until.unwrap_or(period.to) }, "maintained"));
+    let ends = [period.to].into_iter().chain(latest.iter().map(|it| it.entry.transition.at));
+    let repaired = latest.iter().zip(ends).filter(|(it, _)| it.repair.is_some());
+    let repaired =
+        repaired.map(|(it, to)| (Period { from: it.entry.transition.at, to }, "repaired"));
+    let drawn = html! { (bands(period, maintained, [0, 4])) (bands(period, stretches, [6, 28])) (bands(period, repaired, [36, 4])) };
+    let outages = viewer.count(uptime.outages, ["1 outage", "{} outages", "离线 {} 次"]);
+    let summary = format!(
+        "{} · {outages}",
+        viewer.fill("{} available", "在线率 {}", percent(uptime.availability()))
+    );
+    let classes = [
+        "online",
+        "recovering",
+        "offline",
+        "unreachable",
+        "inactive",
+        "unobserved",
+        "maintained",
+        "repaired",
+    ];
+    let used: Vec<_> =
+        classes.into_iter().filter(|class| drawn.0.contains(&format!("\"{class}\""))).collect();
+    Ok(html! {
+        div .card {
+            p { (summary) }
+            svg .timeline viewBox={ "0 0 " (WIDTH) " 40" } preserveAspectRatio="none" role="img" aria-label=(summary) { (drawn) }
+            (viewer.axis(period))
+            (viewer.legend(&used))
+        }
+    })
+}
+
+fn class(share: Share, state: State) -> &'static str {
+    match (share, state) {
+        (Share::Up, State::Recovering) => "recovering",
+        (Share::Up, _) => "online",
+        (Share::Down, _) => "offline",
+        (Share::Unreachable, _) => "unreachable",
+        (Share::Unobserved | Share::Maintenance, _) => "inactive",
+    }
+}
+
+async fn series(viewer: &Viewer, device: &Facts, period: Period) -> Result<Vec<(String, Series)>> {
+    let store = viewer.app.aggregator.store();
+    let mut values = BTreeMap::new();
+    for reading in store.sample_readings(device.key, period, SAMPLES).await? {
+        let object = serde_json::from_str(reading.values.get()).unwrap_or_default();
+        collect_numbers("", &object, reading.at, &mut values);
+    }
+    let mut all: Vec<_> = values
+        .into_iter()
+        .map(|(name, points)| (name, Series { points, is_count: false }))
+        .collect();
+    let samples = store.link_samples(device.key, period).await?;
+    let signal: Vec<_> = samples
+        .iter()
+        .step_by(samples.len() / WIDTH + 1)
+        .filter_map(|it| Some((it.at, it.rssi?.into())))
+        .collect();
+    if !signal.is_empty() {
+        all.push((
+            viewer.say("Signal, dBm", "信号（dBm）").to_owned(),
+            Series { points: signal, is_count: false },
+        ));
+    }
+    if samples.iter().any(|it| it.backlog > 0) {
+        // With no signal to report either, an empty spool leaves no sample.
+        let peaks = samples
+            .iter()
+            .filter(|it| it.backlog > 0)
+            .flat_map(|it| [(it.at, it.backlog.into()), (it.at + Span::minutes(1), 0.0)]);
+        let points = [(period.from, 0.0)]
+            .into_iter()
+            .chain(peaks)
+            .chain([(period.to, device.status.rare.backlog.into())])
+            .collect();
+        all.push((
+            viewer.say("Backlog, records", "待补传记录").to_owned(),
+            Series { points, is_count: true },
+        ));
+    }
+    Ok(all)
+}
+
+/// Nested values are named by their path.
+fn collect_numbers(
+    name: &str,
+    value: &Value,
+    at: Timestamp,
+    found: &mut BTreeMap<String, Vec<(Timestamp, f64)>>,
+) {
+    if let Value::Object(members) = value {
+        let path = |member: &str| {
+            if name.is_empty() { member.to_owned() } else { format!("{name}.{member}") }
+        };
+        members.iter().for_each(|(member, value)| collect_numbers(&path(member), value, at, found));
+    } else if let Some(number) = value.as_f64().or(value.as_bool().map(|on| u8::from(on).into()))
+        && name.len() <= 200
+        && (found.len() < MAX_PLOTS || found.contains_key(name))
+    {
+        found.entry(name.to_owned()).or_default().push((at, number));
+    }
+}
+
+fn history_table(viewer: &Viewer, items: &[Item]) -> Markup {
+    html! {
+        table {
+            thead { tr { th { (viewer.say("When", "时间")) } th { (viewer.say("State", "状态")) } th { (viewer.say("Why", "原因")) } } }
+            tbody { @for Item { entry, repair } in items {
+                tr {
+                    td { (viewer.time(entry.transition.at)) }
+                    td { (viewer.badge(entry.transition.to)) }
+                    td { (capitalised(why(viewer, &entry.transition))) @if let Some(repair) = repair { small .repair { (finding(viewer, repair)) } } }
+                }
+            } }
+        }
+    }
+}
+
+fn why(viewer: &Viewer, transition: &Transition) -> &'static str {
+    match (transition.reason, transition.from, transition.event) {
+        (Some(reason), ..) => viewer.language.reason(reason),
+        (_, State::Inactive, _) => viewer.say("first heard", "首次通信"),
+        (.., Trigger::Confirm) => viewer.say("confirmed", "已确认恢复"),
+        (.., Trigger::Gateway) => viewer.say("back with its gateway", "随网关恢复"),
+        _ => viewer.say("heard again", "再次通信"),
+    }
+}
+
+fn finding(viewer: &Viewer, repair: &Repair) -> String {
+    let at = viewer.clock(repair.at)
+        + if repair.time_uncertain { viewer.say(" or earlier", " 或更早") } else { "" };
+    let (english, chinese) = match repair.finding {
+        Finding::UplinkDown => (
+            "the uplink went down at {}, and the device itself was fine",
+            "上行链路于 {} 中断，设备本身正常",
+        ),
+        Finding::SensorFailed => ("the sensor itself failed at {}", "传感器本身于 {} 发生故障"),
+        Finding::GatewayRestarted => {
+            ("the gateway was off, and started again at {}", "网关曾断电或停止，于 {} 重新启动")
+        }
+        Finding::GatewayStalled => ("the gateway was frozen until {}", "网关曾卡住，于 {} 恢复"),
+    };
+    viewer.fill(
+        "Repaired from the gateway's records: {}.",
+        "据网关补传的记录修正：{}。",
+        viewer.fill(english, chinese, at),
+    )
+}
+
+impl Viewer {
+    pub fn legend(&self, classes: &[&str]) -> Markup {
+        let name = |class| match class {
+            "online" => self.state_name(State::Online),
+            "recovering" => self.state_name(State::Recovering),
+            "offline" => self.state_name(State::Offline),
+            "inactive" => self.state_name(State::Inactive),
+            "unreachable" => {
+                self.say("Unreachable: its gateway or link was down", "不可达：网关或链路中断")
+            }
+            "unobserved" => {
+                self.say("Unobserved: stillup was not listening", "未监测：stillup 未在监听")
+            }
+            "maintained" => self.say("Maintenance", "维护"),
+            _ => self.say("Repaired from the gateway's records", "据网关记录修正"),
+        };
+        html! {
+            ul .legend { @for class in classes {
+                li { svg .timeline viewBox="0 0 14 40" preserveAspectRatio="none" aria-hidden="true" { rect class=(class) y="6" width="14" height="28" {} } (name(*class)) }
+            } }
+        }
+    }
+}

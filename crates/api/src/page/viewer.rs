@@ -1,0 +1,166 @@
+//! Who is looking: their language, their time zone, and what they asked for.
+
+use std::convert::Infallible;
+use std::fmt::Display;
+use std::time::SystemTime;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, header};
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use maud::{Markup, html};
+use stillup_notify::Language;
+use stillup_presence::Scope;
+use stillup_protocol::{Span, Timestamp};
+
+use crate::App;
+use crate::request::{Caller, Query};
+
+pub struct Viewer {
+    pub app: App,
+    pub scope: Scope,
+    pub query: Query,
+    pub path: String,
+    pub host: String,
+    pub is_browser: bool,
+    pub language: Language,
+    /// The language was chosen with the switch just now.
+    pub has_switched: bool,
+    pub zone: TimeZone,
+    pub now: Timestamp,
+}
+
+impl FromRequestParts<App> for Viewer {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Infallible> {
+        let (Caller(scope), query) = (
+            Caller::from_request_parts(parts, app).await?,
+            Query::from_request_parts(parts, app).await?,
+        );
+        let text = |name| parts.headers.get(name).and_then(|it| it.to_str().ok());
+        let switched = query.get::<String>("lang").ok().flatten().as_deref().and_then(language);
+        let chosen = switched.or_else(|| language(cookie(&parts.headers, "stillup_lang")?));
+        let zone = text("stillup-zone").or_else(|| cookie(&parts.headers, "stillup_zone"));
+        Ok(Self {
+            app: app.clone(),
+            scope,
+            query,
+            path: parts.uri.path().to_owned(),
+            host: text("host").unwrap_or("127.0.0.1:8080").to_owned(),
+            is_browser: text("accept").is_some_and(|it| it.contains("text/html")),
+            language: chosen
+                .or_else(|| preferred(text("accept-language")?))
+                .unwrap_or(Language::English),
+            has_switched: switched.is_some(),
+            zone: zone
+                .and_then(|name| TimeZone::get(name).ok())
+                .filter(|it| !it.is_unknown())
+                .unwrap_or(TimeZone::UTC),
+            now: SystemTime::now().into(),
+        })
+    }
+}
+
+fn cookie<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h str> {
+    let cookies = headers.get_all(header::COOKIE).iter().filter_map(|it| it.to_str().ok());
+    cookies
+        .flat_map(|it| it.split(';'))
+        .find_map(|it| it.trim().strip_prefix(name)?.strip_prefix('='))
+}
+
+fn language(tag: &str) -> Option<Language> {
+    match &*tag.trim().split('-').next()?.to_ascii_lowercase() {
+        "en" => Some(Language::English),
+        "zh" => Some(Language::Chinese),
+        _ => None,
+    }
+}
+
+/// Of those that we have, the one that `Accept-Language` weighs highest.
+fn preferred(header: &str) -> Option<Language> {
+    let weighed = header.rsplit(',').filter_map(|entry| {
+        let (tag, weight) = entry.split_once(';').unwrap_or((entry, "q=1"));
+        Some((language(tag)?, weight.trim().strip_prefix("q=")?.parse::<f32>().ok()?))
+    });
+    weighed.filter(|(_, weight)| *weight > 0.0).max_by(|a, b| a.1.total_cmp(&b.1)).map(|it| it.0)
+}
+
+impl Viewer {
+    pub fn say<T>(&self, english: T, chinese: T) -> T {
+        self.language.choose(english, chinese)
+    }
+
+    /// With `value` in the place of `{}`.
+    pub fn fill(&self, english: &str, chinese: &str, value: impl Display) -> String {
+        self.say(english, chinese).replace("{}", &value.to_string())
+    }
+
+    /// `one` is the English for a count of 1.
+    pub fn count(&self, count: impl Into<u64>, [one, many, chinese]: [&str; 3]) -> String {
+        let count = count.into();
+        self.fill(if count == 1 { one } else { many }, chinese, grouped(count))
+    }
+
+    pub fn local(&self, at: Timestamp) -> DateTime {
+        self.zone.to_datetime(jiff::Timestamp::from_millisecond(at.0).unwrap_or_default())
+    }
+
+    /// With its date, unless that is today's.
+    pub fn clock(&self, at: Timestamp) -> String {
+        let (time, today) = (self.local(at), self.local(self.now).date());
+        let format = match time.date() {
+            date if date == today => "%H:%M:%S",
+            date if date.year() == today.year() => {
+                self.say("%-d %b %H:%M:%S", "%-m月%-d日 %H:%M:%S")
+            }
+            _ => "%Y-%m-%d %H:%M:%S",
+        };
+        time.strftime(format).to_string()
+    }
+
+    pub fn time(&self, at: Timestamp) -> Markup {
+        html! { time datetime=(at) { (self.clock(at)) } }
+    }
+
+    /// Settings of up to two minutes are in seconds, as they were typed.
+    pub fn span(&self, span: Span) -> String {
+        match span.0 {
+            ..120_000 => {
+                self.fill("{} s", "{} 秒", (span.as_secs_f64().max(0.0) * 10.0).round() / 10.0)
+            }
+            _ => self.language.duration(span),
+        }
+    }
+
+    pub fn since(&self, at: Timestamp) -> String {
+        self.language.duration(self.now - at)
+    }
+
+    pub fn param(&self, name: &str) -> String {
+        self.query.get(name).ok().flatten().unwrap_or_default()
+    }
+
+    /// This page with `changes` to its query.
+    pub fn link(&self, changes: &[(&str, &str)]) -> String {
+        let unswitched = changes.iter().all(|(name, _)| *name != "lang").then_some(("lang", ""));
+        self.query.link(&[changes, unswitched.as_slice()].concat())
+    }
+}
+
+/// 1,000,000.
+pub fn grouped(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        _ => format!("{},{:03}", grouped(count / 1000), count % 1000),
+    }
+}
+
+#[test]
+fn the_browsers_heaviest_known_language_wins() {
+    assert_eq!(preferred("zh-CN,zh;q=0.9,en;q=0.8"), Some(Language::Chinese));
+    assert_eq!(preferred("fr, zh;q=0.5, en-GB;q=0.7"), Some(Language::English));
+    assert_eq!(preferred("zh-TW,en"), Some(Language::Chinese));
+    assert_eq!(preferred("de,zh;q=0"), None);
+}

@@ -1,0 +1,94 @@
+//! Every route of the API comes from its handler's annotation, so the OpenAPI document has them all.
+
+use std::sync::LazyLock;
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use utoipa::OpenApi;
+use utoipa::openapi::{Content, Ref, ResponseBuilder};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::problem::Problem;
+use crate::{
+    App, MAX_BODY_BYTES, availability, devices, events, guard, health, history, import, incidents,
+    maintenance, metrics, page, readings, schemas,
+};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "stillup",
+        description = "Which field devices are alive, since when, and why not"
+    ),
+    components(schemas(schemas::Problem))
+)]
+struct Head;
+
+pub fn all(app: App) -> Router {
+    Router::from(api())
+        .merge(page::routes())
+        .fallback(page::not_found)
+        .method_not_allowed_fallback(async || {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
+        })
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(axum::middleware::from_fn(guard::refuse_other_sites))
+        .with_state(app)
+}
+
+fn api() -> OpenApiRouter<App> {
+    OpenApiRouter::with_openapi(Head::openapi())
+        .routes(routes!(devices::list))
+        .routes(routes!(devices::show, devices::register, devices::remove))
+        .routes(routes!(devices::heartbeat))
+        .routes(routes!(devices::mark_offline))
+        .routes(routes!(devices::remove_removed_sensors))
+        .routes(routes!(devices::status))
+        .routes(routes!(devices::counts))
+        .routes(routes!(import::import))
+        .routes(routes!(import::export))
+        .routes(routes!(history::list))
+        .routes(routes!(history::unobserved))
+        .routes(routes!(events::stream))
+        .routes(routes!(readings::list))
+        .routes(routes!(readings::feed))
+        .routes(routes!(availability::of_device))
+        .routes(routes!(availability::of_many))
+        .routes(routes!(incidents::list))
+        .routes(routes!(incidents::show))
+        .routes(routes!(incidents::acknowledge))
+        .routes(routes!(incidents::notifiers))
+        .routes(routes!(incidents::deliveries))
+        .routes(routes!(maintenance::list, maintenance::create))
+        .routes(routes!(maintenance::end))
+        .routes(routes!(health::alive))
+        .routes(routes!(health::ready))
+        .routes(routes!(metrics::show))
+        .routes(routes!(document))
+}
+
+/// This document
+#[utoipa::path(get, path = "/openapi.json", tag = "health", responses((status = 200, description = "OpenAPI")))]
+async fn document() -> impl IntoResponse {
+    static JSON: LazyLock<String> = LazyLock::new(|| {
+        let mut document = api().into_openapi();
+        let problem = Content::new(Some(Ref::from_schema_name("Problem")));
+        let refusal = ResponseBuilder::new()
+            .description("A refusal")
+            .content("application/problem+json", problem)
+            .build();
+        for item in document.paths.paths.values_mut() {
+            for operation in [&mut item.get, &mut item.put, &mut item.post, &mut item.delete]
+                .into_iter()
+                .flatten()
+            {
+                operation.responses.responses.insert("default".to_owned(), refusal.clone().into());
+            }
+        }
+        serde_json::json!(document).to_string()
+    });
+    ([(header::CONTENT_TYPE, "application/json")], JSON.as_str())
+}

@@ -1,0 +1,81 @@
+//! `stillup incidents`
+
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::Client;
+use super::show::{fields, items, rows};
+
+const FIELDS: &str = "id kind state device_id name tenant region reason fault last_seen timeout_s opened closed \
+    ending duration_s acknowledged notified flapping group count devices";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List open incidents, newest first. This is the default
+    List(Filter),
+    /// One incident
+    Show { id: i64 },
+    /// Stop an incident's reminders
+    #[command(alias = "ack")]
+    Acknowledge { id: i64 },
+}
+
+#[derive(Args, Default)]
+pub struct Filter {
+    /// Closed ones too
+    #[arg(long)]
+    all: bool,
+    #[arg(long)]
+    tenant: Option<String>,
+    #[arg(long, value_name = "ID")]
+    device: Option<String>,
+    /// The outages that this incident speaks for
+    #[arg(long, value_name = "ID")]
+    group: Option<i64>,
+    /// At most this many; with --all, 100 by default
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+}
+
+pub fn run(client: &Client, command: Option<Command>) -> anyhow::Result<()> {
+    let answer = match command.unwrap_or_else(|| Command::List(Filter::default())) {
+        Command::List(filter) => return list(client, filter),
+        Command::Show { id } => client.get(&format!("incidents/{id}"), &[])?,
+        Command::Acknowledge { id } => {
+            client.call("POST", &format!("incidents/{id}/acknowledge"), json!({}))?
+        }
+    };
+    client.print(&answer, |it| fields(it, FIELDS))
+}
+
+fn list(
+    client: &Client,
+    Filter { all, tenant, device, group, limit }: Filter,
+) -> anyhow::Result<()> {
+    let state = (!all).then(|| "open".to_owned());
+    let query = [
+        ("state", state),
+        ("tenant", tenant),
+        ("device", device),
+        ("group", group.map(|id| id.to_string())),
+    ];
+    client.print(&client.list("incidents", &query, limit.or(all.then_some(100)))?, |it| {
+        let columns = [
+            ("ID", "id"),
+            ("KIND", "kind"),
+            ("REASON", "reason"),
+            ("DEVICE", "device_id"),
+            ("NAME", "name"),
+            ("REGION", "region"),
+            ("COUNT", "count"),
+            ("OPENED", "opened"),
+            ("ACKNOWLEDGED", "acknowledged"),
+            ("CLOSED", "closed"),
+        ];
+        rows(
+            items(it),
+            columns,
+            if all { "There are no incidents." } else { "No incident is open." },
+        )
+    })
+}

@@ -1,0 +1,66 @@
+//! Many edits as one.
+
+use std::collections::HashMap;
+
+use stillup_protocol::{DeviceId, Stamp};
+
+use crate::{Edit, Effect, Presence, Refusal, Scope};
+
+impl Presence {
+    /// What each edit does. None is made if any is refused, or with `dry_run`. No id may come twice.
+    pub fn register_all(
+        &mut self,
+        now: Stamp,
+        scope: &Scope,
+        mut edits: Vec<(DeviceId, Edit)>,
+        dry_run: bool,
+    ) -> Vec<Result<Effect, Refusal>> {
+        let is_sensor: Vec<bool> = self.follow_moved_gateways(&mut edits);
+        let mut room = self.settings.max_devices.saturating_sub(self.fleet.len());
+        let effect = |(id, edit): &(DeviceId, Edit)| {
+            let effect = self.plan(scope, id, edit)?.effect();
+            room = room
+                .checked_sub((effect == Effect::New).into())
+                .ok_or(Refusal::DeviceLimit(self.settings.max_devices))?;
+            Ok(effect)
+        };
+        let mut effects: Vec<_> = edits.iter().map(effect).collect();
+        if !dry_run && effects.iter().all(Result::is_ok) {
+            // Sensors last, so that their own rows stand over what they inherit.
+            let places = |sensors| {
+                (0..edits.len()).filter(|at| is_sensor[*at] == sensors).collect::<Vec<_>>()
+            };
+            for at in [places(false), places(true)].concat() {
+                if let Err(refusal) = self.register(now, scope, &edits[at].0, &edits[at].1) {
+                    effects[at] = Err(refusal);
+                }
+            }
+        }
+        effects
+    }
+
+    /// A sensor may name the tenant that its gateway is leaving, or the one that it is moving to.
+    /// Returns which edits are of sensors.
+    fn follow_moved_gateways(&self, edits: &mut [(DeviceId, Edit)]) -> Vec<bool> {
+        let tenants = edits.iter().filter(|(id, _)| {
+            self.fleet.find(id).is_some_and(|it| !self.fleet.sensors(it).is_empty())
+        });
+        let tenants: HashMap<_, _> =
+            tenants.filter_map(|(id, edit)| Some((id.clone(), edit.tenant.clone()??))).collect();
+        let follow = |(id, edit): &mut (DeviceId, Edit)| {
+            let Some((sensor, gateway)) =
+                self.device(id).and_then(|it| Some((it, it.registration.parent.as_ref()?)))
+            else {
+                return false;
+            };
+            let named = edit.tenant.as_ref().and_then(Option::as_ref);
+            if named.is_some_and(|it| {
+                **it == *sensor.registration.tenant || Some(it) == tenants.get(gateway)
+            }) {
+                edit.tenant = None;
+            }
+            true
+        };
+        edits.iter_mut().map(follow).collect()
+    }
+}

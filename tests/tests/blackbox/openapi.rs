@@ -1,0 +1,69 @@
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use stillup_tests::*;
+
+/// The properties of an object's schema, with those that it is made of.
+fn properties<'d>(document: &'d Value, schema: &'d Value) -> BTreeMap<&'d String, &'d Value> {
+    if let Some(path) = schema["$ref"].as_str() {
+        return properties(document, document.pointer(&path[1..]).unwrap());
+    }
+    let parts = schema["allOf"].as_array().into_iter().flatten().flat_map(|part| properties(document, part));
+    schema["properties"].as_object().into_iter().flatten().chain(parts).collect()
+}
+
+#[track_caller]
+fn assert_described(document: &Value, schema: &Value, answer: &Value, route: &str) {
+    let known = properties(document, schema);
+    for name in schema["required"].as_array().into_iter().flatten() {
+        assert!(answer.get(name.as_str().unwrap()).is_some(), "{route} lacks {name}");
+    }
+    for (name, value) in answer.as_object().unwrap() {
+        let schema = known.get(name).unwrap_or_else(|| panic!("{route}: {name} is not described"));
+        if name == "items" {
+            assert_described(document, &schema["items"], value.get(0).unwrap_or_else(|| panic!("{route} is empty")), route);
+        }
+    }
+}
+
+#[test]
+fn every_route_in_the_document_answers_as_described_and_the_manual_has_no_other() {
+    let mut server = Server::embedded_with(&format!("[[notify]]\nkind = 'webhook'\ngroup_wait = '0s'\nurl = 'http://127.0.0.1:{}'", free_port()));
+    server.kill();
+    server.start_again();
+    server.ok("POST", "devices/other/heartbeat", r#"{"period":600}"#);
+    server.kill();
+    server.start_again();
+    Client::connect(server.mqtt_port).publish("agri/dev/1/telemetry", r#"{"level":1}"#);
+    server.wait_for_state("1", "ONLINE");
+    server.ok("POST", "devices/1/offline", "");
+    until("a notification", || server.get("notifications")["items"][0].is_object());
+    server.ok("POST", "maintenance", r#"{"device":"other"}"#);
+
+    let document = server.get("/openapi.json");
+    let paths = document["paths"].as_object().unwrap();
+    let routes = ["get", "post", "put", "delete"].map(|method| paths.iter().filter_map(move |(path, it)| Some((method, path, it.get(method)?))));
+    let mut routes: Vec<_> = routes.into_iter().flatten().collect();
+    routes.sort_by_key(|(method, path, _)| (*method == "delete" && path.ends_with("devices/{id}"), *method == "delete"));
+    for (method, path, operation) in routes {
+        let body = match (method, path.rsplit('/').next().unwrap()) {
+            ("post", "import") => "id\nnew",
+            ("post", "status") => r#"{"ids":["1"]}"#,
+            ("post", "maintenance") => r#"{"device":"1"}"#,
+            _ => "",
+        };
+        let mut response = Server::send(server.request(&method.to_uppercase(), &path.replace("{id}", "1")), body);
+        let described = &operation["responses"][response.status().as_str()];
+        assert!(described.is_object(), "{method} {path}: {}", response.status());
+        if let Some(content) = described["content"].get("application/json") {
+            let answer = serde_json::from_str(&response.body_mut().read_to_string().unwrap()).unwrap();
+            assert_described(&document, &content["schema"], &answer, path);
+        }
+    }
+    let manual = include_str!("../../../docs/api.md");
+    let rows = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split(['`', '?']).next()?.split_once(" /"));
+    let mut documented: Vec<_> = rows.map(|(_, path)| format!("/api/v1/{path}")).collect();
+    documented.sort();
+    documented.dedup();
+    assert!(documented.iter().eq(paths.keys().filter(|path| path.starts_with("/api/"))), "{documented:?}");
+}
