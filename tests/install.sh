@@ -34,3 +34,13 @@ need_python_packages() {
   "$VENV/bin/pip" install -q -r "$1"
   cp "$1" "$installed"
 }
+
+need_node_packages() {
+  local directory="$VENV/node"
+  export PATH="$directory/node_modules/.bin:$PATH" NODE_PATH="$directory/node_modules"
+  cmp -s "$1" "$directory/installed" && return
+  need_programs node:nodejs npm:npm
+  echo "Installing the npm packages of $1 into $directory" >&2
+  xargs npm install --silent --no-audit --no-fund --prefix "$directory" <"$1"
+  cp "$1" "$directory/installed"
+}

@@ -14,7 +14,9 @@ pub struct Browser {
 impl Browser {
     pub fn start(server: &Server, language: &str) -> Self {
         let port = free_port();
-        let driver = Process::spawn(Command::new("chromedriver").arg(format!("--port={port}")).env("TZ", "Asia/Shanghai"));
+        let driver = Process::spawn(
+            Command::new("chromedriver").arg(format!("--port={port}")).env("TZ", "Asia/Shanghai"),
+        );
         wait_for_port(port);
         let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --no-proxy-server \
                      --disable-background-networking --disable-component-update --disable-dev-shm-usage";
@@ -24,8 +26,14 @@ impl Browser {
         flags.extend(rustix::process::geteuid().is_root().then(|| "--no-sandbox".to_owned()));
         let options = json!({ "args": flags, "mobileEmulation": { "deviceMetrics": { "width": 390, "height": 800, "touch": false } } });
         let root = format!("http://127.0.0.1:{}", server.http_port);
-        let mut browser = Self { session: format!("http://127.0.0.1:{port}/session"), root, _driver: driver };
-        let session = browser.call("", json!({ "capabilities": { "alwaysMatch": { "goog:chromeOptions": options } } })).unwrap();
+        let mut browser =
+            Self { session: format!("http://127.0.0.1:{port}/session"), root, _driver: driver };
+        let session = browser
+            .call(
+                "",
+                json!({ "capabilities": { "alwaysMatch": { "goog:chromeOptions": options } } }),
+            )
+            .unwrap();
         browser.session += &format!("/{}", session["sessionId"].as_str().unwrap());
         browser
     }
@@ -33,7 +41,8 @@ impl Browser {
     fn call(&self, path: &str, body: Value) -> Result<Value, Value> {
         let request = ureq::http::Request::post(format!("{}{path}", self.session));
         let mut response = Server::send(request, &body.to_string());
-        let answer: Value = serde_json::from_str(&response.body_mut().read_to_string().unwrap()).unwrap();
+        let answer: Value =
+            serde_json::from_str(&response.body_mut().read_to_string().unwrap()).unwrap();
         if response.status() == 200 { Ok(answer["value"].clone()) } else { Err(answer) }
     }
 
@@ -44,7 +53,8 @@ impl Browser {
     /// The value of a JavaScript expression.
     #[track_caller]
     pub fn value(&self, expression: &str) -> Value {
-        self.call("/execute/sync", json!({ "script": format!("return {expression}"), "args": [] })).unwrap()
+        self.call("/execute/sync", json!({ "script": format!("return {expression}"), "args": [] }))
+            .unwrap()
     }
 
     /// What a visible element shows, once that has `text` in it.
@@ -52,7 +62,8 @@ impl Browser {
     pub fn wait_for(&self, selector: &str, text: &str) -> String {
         let script = "const it = document.querySelector(arguments[0]); return it?.checkVisibility() ? it.innerText : null";
         eventually(&format!("{selector} to show {text:?}"), || {
-            let shown = self.call("/execute/sync", json!({ "script": script, "args": [selector] })).ok()?;
+            let shown =
+                self.call("/execute/sync", json!({ "script": script, "args": [selector] })).ok()?;
             shown.as_str().filter(|it| it.contains(text)).map(str::to_owned)
         })
     }
@@ -78,7 +89,9 @@ impl Browser {
     #[track_caller]
     fn on(&self, selector: &str, action: &str, body: Value) {
         eventually(&format!("{selector} to take a {action}"), || {
-            let found = self.call("/element", json!({ "using": "css selector", "value": selector })).ok()?;
+            let found = self
+                .call("/element", json!({ "using": "css selector", "value": selector }))
+                .ok()?;
             let element = found.as_object()?.values().next()?.as_str()?;
             self.call(&format!("/element/{element}/{action}"), body.clone()).ok()
         });
@@ -87,6 +100,11 @@ impl Browser {
 
 impl Drop for Browser {
     fn drop(&mut self) {
-        let _ = ureq::Agent::config_builder().proxy(None).build().new_agent().delete(&self.session).call();
+        let _ = ureq::Agent::config_builder()
+            .proxy(None)
+            .build()
+            .new_agent()
+            .delete(&self.session)
+            .call();
     }
 }

@@ -67,7 +67,9 @@ impl Server {
     /// Runs a command that works through the API.
     pub fn client(&self, arguments: &str) -> Command {
         let mut command = program("stillup");
-        command.args(arguments.split(' ')).args(["--url", &format!("http://127.0.0.1:{}", self.http_port)]);
+        command
+            .args(arguments.split(' '))
+            .args(["--url", &format!("http://127.0.0.1:{}", self.http_port)]);
         command.current_dir(&self.directory).env("TZ", "Asia/Shanghai");
         command
     }

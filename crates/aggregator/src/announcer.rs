@@ -4,13 +4,14 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
-use stillup_mqtt::{Connection, Delivery, Incoming, Options};
+use stillup_mqtt::Delivery;
 use stillup_presence::Scope;
 use stillup_protocol::{Channel, Span, to_json};
 use stillup_store::{FeedEntry, StoreError};
 use tokio::sync::mpsc;
 
-use crate::intake::{CONNECT_TIMEOUT, KEEP_ALIVE_SECS, RETRY, every};
+use crate::intake::{KEEP_ALIVE_SECS, RETRY, every};
+use crate::publisher::{Publisher, WINDOW};
 use crate::{Feed, Outgoing, Shared};
 
 /// How long a stopping aggregator goes on publishing. The rest follows after the next start.
@@ -18,8 +19,6 @@ pub(crate) const DRAIN: Duration = Duration::from_secs(3);
 pub(crate) const FOLLOWER: &str = "mqtt";
 /// In a burst the cursor is saved once in this many, because each save waits behind a commit.
 const SAVE_EVERY: i64 = 10_000;
-/// Messages that may wait for the broker's acknowledgement.
-const WINDOW: usize = 500;
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -31,7 +30,7 @@ enum Error {
 
 struct Announcer {
     shared: Arc<Shared>,
-    connection: Connection,
+    publisher: Publisher,
     saved: i64,
     /// The last reading that was published, and the last that the store was told of.
     published: (i64, i64),
@@ -60,10 +59,9 @@ async fn announce(
     shared: &Arc<Shared>,
     configs: &mut mpsc::Receiver<Vec<Outgoing>>,
 ) -> Result<(), Error> {
-    let options = Options::new(&format!("{}-out", shared.client_id), KEEP_ALIVE_SECS, 0);
-    let connection = Connection::open_within(CONNECT_TIMEOUT, &shared.broker, options).await?;
+    let publisher = Publisher::connect(shared.clone()).await?;
     let saved = shared.store.cursor(FOLLOWER).await?;
-    let mut announcer = Announcer { shared: shared.clone(), connection, saved, published: (0, 0) };
+    let mut announcer = Announcer { shared: shared.clone(), publisher, saved, published: (0, 0) };
     if shared.readings.publishes() {
         shared.readings_grew.notify_one();
     }
@@ -77,11 +75,11 @@ async fn announce(
                 shared.readings_grew.notify_one();
             },
             changed = configs.recv() => match changed {
-                Some(changed) => announcer.publish(&changed, Delivery::Retained).await?,
+                Some(changed) => announcer.publisher.publish(&changed, Delivery::Retained).await?,
                 None => break,
             },
-            incoming = announcer.connection.next() => drop(incoming?),
-            _ = pings.tick() => announcer.connection.ping()?,
+            incoming = announcer.publisher.connection.next() => drop(incoming?),
+            _ = pings.tick() => announcer.publisher.connection.ping()?,
         }
         if take(&mut shared.health.signs().configs_missed) {
             announcer.publish_all_configs(configs).await?;
@@ -91,7 +89,7 @@ async fn announce(
         announcer.publish_events(entries).await?;
     }
     while shared.readings.publishes() && announcer.publish_readings().await? {}
-    Ok(announcer.connection.close().await?)
+    Ok(announcer.publisher.connection.close().await?)
 }
 
 impl Announcer {
@@ -103,7 +101,7 @@ impl Announcer {
         // The store is newer than anything queued, but no longer knows what was withdrawn.
         while let Ok(mut changed) = queued.try_recv() {
             changed.retain(|config| config.payload.is_empty());
-            self.publish(&changed, Delivery::Retained).await?;
+            self.publisher.publish(&changed, Delivery::Retained).await?;
         }
         let mut after = String::new();
         while let page @ [.., (last, _)] =
@@ -114,7 +112,7 @@ impl Announcer {
                 topic: self.shared.topics.device(id, Channel::Config),
                 payload: to_json(config),
             });
-            self.publish(&configs.collect::<Vec<_>>(), Delivery::Retained).await?;
+            self.publisher.publish(&configs.collect::<Vec<_>>(), Delivery::Retained).await?;
         }
         Ok(())
     }
@@ -124,7 +122,7 @@ impl Announcer {
             topic: self.shared.topics.events(&entry.transition.tenant, &entry.transition.device_id),
             payload: to_json(entry),
         });
-        self.publish(&events.collect::<Vec<_>>(), Delivery::AtLeastOnce).await?;
+        self.publisher.publish(&events.collect::<Vec<_>>(), Delivery::AtLeastOnce).await?;
         if let Some(last) = entries.last()
             && (last.id - self.saved >= SAVE_EVERY
                 || last.id == self.shared.store.feed_end().await?)
@@ -142,7 +140,7 @@ impl Announcer {
             topic: self.shared.topics.readings(&reading.tenant, &reading.device_id),
             payload: to_json(reading),
         });
-        self.publish(&messages.collect::<Vec<_>>(), Delivery::AtLeastOnce).await?;
+        self.publisher.publish(&messages.collect::<Vec<_>>(), Delivery::AtLeastOnce).await?;
         let ((sent, marked), more) = (&mut self.published, readings.len() == WINDOW);
         *sent = readings.last().map_or(*sent, |last| last.id);
         if *sent - *marked >= if more { SAVE_EVERY } else { 1 } {
@@ -150,21 +148,5 @@ impl Announcer {
             *marked = *sent;
         }
         Ok(more)
-    }
-
-    /// Returns once the broker has them all.
-    async fn publish(&mut self, messages: &[Outgoing], how: Delivery) -> Result<(), Error> {
-        for window in messages.chunks(WINDOW) {
-            for Outgoing { topic, payload } in window {
-                self.connection.publish(topic.clone(), payload.clone(), how)?;
-            }
-            let mut waiting = window.len();
-            while waiting > 0 {
-                let incoming = tokio::time::timeout(CONNECT_TIMEOUT, self.connection.next()).await;
-                let incoming = incoming.unwrap_or(Err(stillup_mqtt::Error::Timeout))?;
-                waiting -= usize::from(incoming == Incoming::PublishAcknowledged);
-            }
-        }
-        Ok(())
     }
 }

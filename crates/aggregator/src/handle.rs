@@ -103,6 +103,10 @@ impl Handle {
         Ok(())
     }
 
+    pub fn keeps_readings(&self) -> bool {
+        self.shared.readings.store
+    }
+
     pub fn notifiers(&self) -> Vec<Arc<str>> {
         self.rules().audiences.iter().map(|it| it.name.clone()).collect()
     }

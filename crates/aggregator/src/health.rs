@@ -15,6 +15,8 @@ pub(crate) struct Signs {
     pub store_error: Option<String>,
     /// `None` while the views are whole, or there are none.
     pub redis_error: Option<String>,
+    /// When the broker last refused a message of ours, and a warning about it.
+    pub refused: Option<(Moment, String)>,
     pub committing_since: Option<Moment>,
     /// When the intake last dropped messages.
     pub overloaded_at: Option<Moment>,
@@ -48,7 +50,8 @@ impl Health {
     }
 
     pub fn readiness(&self, now: Moment) -> Readiness {
-        let signs = self.signs();
+        let mut signs = self.signs();
+        signs.refused.take_if(|(at, _)| now - *at > Span::hours(1));
         let listening = signs.subscribed && signs.listening_until.is_some_and(|until| now <= until);
         let hearing = match &signs.broker_error {
             Some(error) => Some(error.clone()),
@@ -73,7 +76,12 @@ impl Health {
             storing: storing.is_none(),
             in_grace: signs.in_grace,
             problems: hearing.into_iter().chain(storing).collect(),
-            warnings: signs.redis_error.iter().cloned().collect(),
+            warnings: signs
+                .redis_error
+                .iter()
+                .chain(signs.refused.iter().map(|it| &it.1))
+                .cloned()
+                .collect(),
         }
     }
 }

@@ -9,6 +9,7 @@ mod incidents;
 mod intake;
 mod metrics;
 mod pipeline;
+mod publisher;
 mod retention;
 mod rules;
 mod shard;

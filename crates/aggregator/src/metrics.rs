@@ -25,6 +25,7 @@ pub struct Metrics {
     ignored: [AtomicU64; Ignored::ALL.len()],
     transitions: [AtomicU64; State::ALL.len()],
     pub unobserved_ms: AtomicU64,
+    pub unpublished: AtomicU64,
     pub redis_drift: AtomicU64,
     pub redis_rebuilds: AtomicU64,
     /// From a timer's verdict falling due to its being committed.

@@ -30,7 +30,7 @@ pub async fn subscribe_beside(
     filters: Vec<String>,
 ) -> Result<Connection, String> {
     let subscribe = async {
-        let client_id = format!("{client_id}-{:04x}", rand::random::<u16>());
+        let client_id = format!("{client_id}-beside-{:04x}", rand::random::<u16>());
         let mut connection =
             Connection::open(broker, Options::new(&client_id, KEEP_ALIVE_SECS, MAX_PAYLOAD_BYTES))
                 .await?;

@@ -199,6 +199,21 @@ fn emqx_events_give_the_same_state_in_every_order() {
 }
 
 #[test]
+fn emqx_events_about_our_own_clients_are_passed_over() {
+    let mut rig = Rig::new(&["preset = 'emqx'"]);
+    for (id, outcome) in [
+        ("stillup-0a1b2c3d", "excluded"),
+        ("stillup-0a1b2c3d-out", "excluded"),
+        ("stillup-pump", "online of stillup-pump"),
+    ] {
+        assert_eq!(
+            rig.send("$SYS/brokers/n/clients/x/connected", json!({"clientid": id})),
+            outcome
+        );
+    }
+}
+
+#[test]
 fn a_source_of_ones_own_finds_everything_by_pointer_and_keeps_the_fence() {
     let mut rig = Rig::new(&[
         "topic = 'v/+/link'\nkind = 'status'\nid = '/dev/sn'\nstate = '/up'\nonline = 'yes'\noffline = ['no', '-1']\nconn = '/session'",

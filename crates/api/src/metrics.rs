@@ -54,6 +54,11 @@ pub async fn show(State(app): State<App>) -> Result<impl IntoResponse> {
         &metrics.broker_round_trip,
     );
     text.histogram("commit_seconds", "Of one batch, retries included.", &metrics.commit_time);
+    text.single(
+        "unpublished_total",
+        "Events, readings and configs that the broker refused.",
+        load(&metrics.unpublished),
+    );
     text.labelled("queue_depth", "What waits for each part.", "queue", aggregator.queues().await?);
     if let Some(whole) = aggregator.views_are_whole() {
         text.single("redis_whole", "1 while the views in Redis are whole.", u8::from(whole));

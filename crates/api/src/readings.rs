@@ -52,6 +52,12 @@ pub async fn feed(
     Caller(scope): Caller,
     query: Query,
 ) -> Result<Json<Feed>> {
+    if !app.aggregator.keeps_readings() {
+        return Err(Problem::new(
+            StatusCode::CONFLICT,
+            "readings.store is false, so readings are only published on MQTT",
+        ));
+    }
     let query = query.only(&["limit", "cursor"])?;
     let cursor = query.cursor(|cursor| cursor.parse().ok().filter(|id: &i64| *id >= 0))?;
     let page = app.aggregator.store().readings_feed(&scope, cursor.unwrap_or(0), query.limit()?);

@@ -7,9 +7,8 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use stillup_aggregator::{
     Readings, Redis, RedisSection, Retention, Rules, Source as MqttSource, SourceSection,
-    default_client_id,
 };
-use stillup_mqtt::{Broker, BrokerUrl};
+use stillup_mqtt::{Broker, BrokerUrl, disjoint};
 use stillup_notify::{DeadMan, Notifier, NotifierSection, PublicUrl};
 use stillup_presence::{Finding, PresenceSection, ProfileSection, Settings, TenantSection};
 use stillup_protocol::{DeviceId, Span, Topics};
@@ -120,13 +119,22 @@ impl Config {
             Some(broker) => BrokerChoice::External(broker),
             None => BrokerChoice::Embedded(listen("mqtt", &file.mqtt.listen, 1883)),
         };
+        let http = listen("http", &file.http.listen, 8080);
+        let sources = file.mqtt.sources(&source, &presence)?;
+        let asked: Vec<_> = sources.iter().map(|it| it.topic.filter()).collect();
+        for wider in disjoint(asked.clone()).iter().filter(|it| !asked.contains(it)) {
+            let why = format!(
+                "sources overlap, so all of {wider} is subscribed to; to narrow it, give them different first levels"
+            );
+            warnings.push(source.invalid(&["mqtt", "source"], why).0);
+        }
         let redis = file.redis.as_ref().map(|section| section.build(|path| source.resolve(path)));
         Ok(Self {
             path,
             data_dir: source.resolve(file.data_dir.as_deref().unwrap_or("stillup-data".as_ref())),
-            http: listen("http", &file.http.listen, 8080),
+            http,
             broker,
-            sources: file.mqtt.sources(&source, &presence)?,
+            sources,
             notifiers: file.notifiers(&source, &presence)?,
             redis: redis.transpose().map_err(|(key, why)| source.invalid(&["redis", key], why))?,
             topics: file.mqtt.prefix,
@@ -225,12 +233,7 @@ impl Mqtt {
                 )));
             }
         }
-        let own_ids =
-            self.client_id.as_deref().map_or_else(|| default_client_id(""), str::to_owned);
-        sources
-            .iter_mut()
-            .filter(|it| it.follows_connections())
-            .for_each(|it| it.exclude(&own_ids));
+        sources.iter_mut().for_each(|it| it.set_own_client_id(self.client_id.as_deref()));
         Ok(sources)
     }
 }

@@ -118,6 +118,15 @@ impl Options {
             return Err(refuse("duration", &"it is at most a year"));
         } else if self.die > self.devices {
             return Err(refuse("die", &"it is more than --devices"));
+        } else if let Some((flag, _)) = [
+            ("die-at", self.die_at),
+            ("reconnect-at", self.reconnect_at),
+            ("return-at", self.return_at),
+        ]
+        .iter()
+        .find(|it| it.1 >= Some(self.duration))
+        {
+            return Err(refuse(flag, &"it must be within --duration"));
         } else if self.return_at.is_some_and(|back| back <= die_at) {
             return Err(refuse("return-at", &format!("it must be after the deaths, at {die_at}")));
         }

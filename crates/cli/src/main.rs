@@ -66,6 +66,8 @@ enum Command {
         #[command(subcommand)]
         command: Option<client::incidents::Command>,
         #[command(flatten)]
+        filter: client::incidents::Filter,
+        #[command(flatten)]
         api: client::Options,
     },
     /// Print transitions as they happen
@@ -117,9 +119,12 @@ fn main() -> ExitCode {
         Command::Devices { command, api } => {
             stillup_shell::run(|| client::devices::run(&api.connect()?, command))
         }
-        Command::Incidents { command, api } => {
-            stillup_shell::run(|| client::incidents::run(&api.connect()?, command))
-        }
+        Command::Incidents { command, filter, api } => stillup_shell::run(|| {
+            client::incidents::run(
+                &api.connect()?,
+                command.unwrap_or(client::incidents::Command::List(filter)),
+            )
+        }),
         Command::Watch { filter, api } => {
             stillup_shell::run(|| client::watch::run(&api.connect()?, &filter))
         }

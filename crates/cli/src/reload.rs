@@ -56,7 +56,16 @@ impl Reloadable {
         ];
         new.presence.scan_interval = old.presence.scan_interval;
         new.presence.check().map_err(|it| format!("{}: {}", it.key.join("."), it.why))?;
+        let before = self.aggregator.rules();
         self.aggregator.set_rules(new.rules()).await?;
+        for gone in
+            before.sources.iter().filter(|old| new.sources.iter().all(|it| it.topic != old.topic))
+        {
+            tracing::warn!(
+                "no source has {} any more, so devices heard only there will time out; delete them",
+                gone.topic
+            );
+        }
         self.deliver(&new);
         new.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         for (setting, _) in fixed.iter().filter(|(_, is_same)| !is_same) {

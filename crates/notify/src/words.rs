@@ -72,7 +72,7 @@ const CHINESE: Words = Words {
     outages: "离线 {} 次",
     deaf: "在此期间无法发现设备离线，请检查消息服务器和 /readyz。",
     dissolved: "仍然离线的设备将单独告警。",
-    units: ["天", "小时", "分", "秒"],
+    units: ["天", "小时", "分钟", "秒"],
 };
 
 impl Language {

@@ -130,10 +130,14 @@ impl Presence {
         }
         status.heard = status.heard.min(listened);
         status.rare.edit(|it| it.will = it.will.map(|will| will.min(listened)));
+        let unobserved =
+            status.last_seen.map(|at| (self.clock.wall() - at) - (listened - status.heard));
+        let spans_a_spell = !unsure && unobserved > Some(Span::secs(1));
         self.counts.add(status.state, 1);
         self.journal.late_devices += usize::from(status.late);
         let (id, parent) = (facts.id.clone(), facts.registration.parent.clone());
-        let handle = self.fleet.insert(Device::new(facts, profile, now.moment));
+        let era = u32::from(!spans_a_spell);
+        let handle = self.fleet.insert(Device { era, ..Device::new(facts, profile, now.moment) });
 
         if unsure {
             // An orderly stop will vouch for the stored value, so it must be this one.

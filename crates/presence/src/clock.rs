@@ -30,12 +30,14 @@ pub(crate) struct Clock {
     longest_gap: Span,
     pub resume_grace: Span,
     phase: Phase,
-    /// The number of spells that have ended in this process.
+    /// Rises with each spell that ends. Era 0 is before any spell of an earlier run.
     era: u32,
     /// The listening time at which the last of them ended.
     resumed: Moment,
     /// When the grace of each recent spell ends, by the era that it began.
     graces: Vec<(u32, Moment)>,
+    /// The last two spells in which messages were lost: the eras that they began, and when.
+    lossy: [(u32, Moment); 2],
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -73,9 +75,10 @@ impl Clock {
             longest_gap: scan_interval + STALL,
             resume_grace,
             phase: if resumed.is_some() { Phase::Restarted } else { Phase::FirstStart },
-            era: 0,
+            era: 1,
             resumed: now,
             graces: Vec::new(),
+            lossy: [(0, now), (1, now)],
         }
     }
 
@@ -119,6 +122,13 @@ impl Clock {
         self.graces.iter().filter(|(began, _)| *began > era).map(|(_, end)| *end).max()
     }
 
+    /// If two spells may each have swallowed a heartbeat of a device last heard in `era`: the end
+    /// of the later one.
+    pub fn lost_twice_until(&self, era: u32) -> Option<Moment> {
+        let [(earlier, _), (_, ended)] = self.lossy;
+        (era < earlier).then_some(ended)
+    }
+
     pub fn disconnect(&mut self) {
         if matches!(self.phase, Phase::Listening | Phase::Flushing { .. }) {
             self.phase = Phase::Disconnected;
@@ -152,6 +162,9 @@ impl Clock {
         (self.era, self.resumed) = (self.era + 1, now);
         self.graces.retain(|(_, earlier)| *earlier > end.max(now));
         self.graces.push((self.era, end));
+        if matches!(self.phase, Phase::Disconnected | Phase::Restarted) {
+            self.lossy = [self.lossy[1], (self.era, now)];
+        }
         self.phase = Phase::Listening;
         self.through = sent;
         Progress::Resumed((from < sent.wall).then_some(Spell { from, to: sent.wall }))

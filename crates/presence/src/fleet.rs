@@ -33,6 +33,8 @@ pub(crate) struct Device {
     pub facts: Facts,
     pub gateway: Option<Handle>,
     pub profile: u16,
+    /// The seconds between its last two signs of life, if that is known.
+    pub pace_s: u16,
     /// The clock's era when it was last heard.
     pub era: u32,
     /// A fingerprint of the last connection id heard.
@@ -104,6 +106,7 @@ impl Device {
             facts,
             gateway: None,
             profile,
+            pace_s: 0,
             era: 0,
             conn: None,
             announced: Moment(i64::MIN),

@@ -211,10 +211,14 @@ impl Presence {
             return false;
         }
         let device = &mut self.fleet[handle];
-        match self.clock.grace_for(device.era) {
-            Some(end) if end > now && !device.facts.status.rare.graced => {
-                device.facts.status.rare.edit(|it| (it.graced, it.not_before) = (true, end));
-                self.grace_holds_until = self.grace_holds_until.max(end);
+        let (status, grace) = (&mut device.facts.status, self.clock.grace_for(device.era));
+        // The silence may be all ours, so it gets one whole chance to be heard.
+        let next_beat =
+            self.clock.lost_twice_until(device.era).map(|end| end + status.period * 11 / 10);
+        match grace.max(next_beat.filter(|_| status.rare.will.is_none())) {
+            Some(end) if end > now && !status.rare.graced => {
+                status.rare.edit(|it| (it.graced, it.not_before) = (true, end));
+                self.grace_holds_until = self.grace_holds_until.max(grace.unwrap_or_default());
                 self.touch(handle, Unsaved::Status);
                 false
             }

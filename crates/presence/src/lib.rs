@@ -26,7 +26,7 @@ pub use clock::{Probe, Spell};
 pub use facts::{DeviceKey, DeviceStatus, Facts, RareStatus, Registration};
 pub use judge::Presence;
 pub use outlook::Outlook;
-pub use registry::{Edit, Effect, Refusal, Scope};
+pub use registry::{Edit, Effect, Refusal, Scope, trimmed};
 pub use sections::{PresenceSection, ProfileSection, TenantSection};
 pub use settings::{DEFAULT, Finding, Profile, Settings};
 pub use signs::{Ignored, Message};

@@ -34,8 +34,30 @@ impl Presence {
         Ok(())
     }
 
+    /// A device that is seen to beat too slowly for its new profile keeps its T until it speeds up.
+    fn hold_period_if_slower(&mut self, handle: Handle) {
+        let profile = *self.profile(handle);
+        let device = &mut self.fleet[handle];
+        let status = &mut device.facts.status;
+        let follows_profile = status.declared_period.or(device.facts.registration.period).is_none()
+            && device.gateway.is_none();
+        let would_time_out =
+            Span::secs(i64::from(device.pace_s) + 1) > profile.timeout() && device.pace_s > 0;
+        if follows_profile
+            && would_time_out
+            && status.state.is_live()
+            && profile.period < status.period
+            && !profile.by_connection
+        {
+            let held = status.period;
+            status.rare.edit(|it| it.held_period = Some(held));
+            self.touch(handle, Unsaved::Status);
+        }
+    }
+
     /// Re-times a device whose profile has changed. No silence is held against it that was allowed.
     pub(crate) fn follow_profile(&mut self, now: Stamp, handle: Handle, was_by_connection: bool) {
+        self.hold_period_if_slower(handle);
         self.retime(handle, now.moment);
         let (at, sleeps) = (self.clock.stamp(now.moment), self.profile(handle).sleeps);
         let starts_timing = was_by_connection && !self.is_by_connection(handle);

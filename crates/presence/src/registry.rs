@@ -253,7 +253,9 @@ impl Presence {
     ) -> Result<(Registration, u16), Refusal> {
         let tenant = edited("tenant", &edit.tenant, Some(&old.tenant))?;
         let tenant = tenant.unwrap_or_else(|| self.settings.tenant_of(id).into());
-        DeviceId::validate(&tenant).map_err(|error| invalid("tenant", error))?;
+        DeviceId::validate(&tenant).map_err(|error| {
+            invalid("tenant", error.to_string().replacen("an id", "a tenant", 1))
+        })?;
         if !scope.admits(&tenant) {
             return Err(invalid("tenant", "a device cannot be moved out of this tenant"));
         }
@@ -278,6 +280,11 @@ impl Presence {
     }
 }
 
+/// Without the spaces at its ends, those that have no width included.
+pub fn trimmed(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}'))
+}
+
 /// A text field after an edit. Blank text clears it.
 fn edited(
     field: &'static str,
@@ -285,7 +292,7 @@ fn edited(
     old: Option<&Arc<str>>,
 ) -> Result<Option<Arc<str>>, Refusal> {
     let Some(new) = edit else { return Ok(old.cloned()) };
-    let text = new.as_deref().unwrap_or_default().trim();
+    let text = trimmed(new.as_deref().unwrap_or_default());
     if text.chars().count() > MAX_TEXT_CHARS {
         return Err(invalid(field, format!("it is longer than {MAX_TEXT_CHARS} characters")));
     }

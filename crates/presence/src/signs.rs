@@ -173,6 +173,9 @@ impl Presence {
         let gap = heard - status.heard;
         // A gap with a spell in it may be our loss, and says nothing about the device.
         let measured = unbroken && status.last_seen.is_some();
+        if measured {
+            device.pace_s = (gap.0 / 1000).clamp(0, u16::MAX.into()) as u16;
+        }
         // One short gap shows nothing: telemetry may have followed a heartbeat.
         let on_pace = measured && gap <= setting.unwrap_or(profile.period) * 5 / 4;
         let paced_since = device.streaks.paced_since.filter(|_| on_pace).unwrap_or(heard);

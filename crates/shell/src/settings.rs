@@ -22,8 +22,17 @@ pub struct Source {
 pub struct ConfigError(pub String);
 
 /// A secret from a settings file. It prints as stars.
-#[derive(Clone, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Secret(String);
+
+impl<'de> serde::Deserialize<'de> for Secret {
+    // The usual error would quote the value.
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        String::deserialize(from)
+            .map(Self)
+            .map_err(|_| serde::de::Error::custom("put it in quotes"))
+    }
+}
 
 impl Source {
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
@@ -209,6 +218,13 @@ mod tests {
         let source = Source::new("a.toml", "[[sensor]]\nunit = 1\n[[sensor]]\nunit = 1");
         let message = source.invalid(&["sensor", "1", "unit"], "taken").0;
         assert_eq!(message, "a.toml, line 4: sensor.unit: taken");
+    }
+
+    #[test]
+    fn a_secret_of_the_wrong_type_is_not_quoted() {
+        let parsed = Source::new("a", "password = 12345678")
+            .parse::<std::collections::BTreeMap<String, Secret>>();
+        assert_eq!(parsed.unwrap_err().0, "a, line 1: password: put it in quotes");
     }
 
     #[test]

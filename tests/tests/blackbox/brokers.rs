@@ -138,3 +138,19 @@ fn a_refused_subscription_is_named_and_a_reload_that_needs_it_is_refused() {
     assert!(server.reload(|config| config + source).contains("stays: no connection"));
     server.get("/readyz");
 }
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn a_message_that_the_broker_refuses_is_told_of_and_holds_up_no_other() {
+    let broker =
+        Mosquitto::configured(free_port(), 2020, "allow_anonymous true\nmax_packet_size 1000");
+    let server = external(broker.port, "readings.publish = true").ready();
+    let client = Client::connect(broker.port).subscribe("agri/readings/#");
+    client.publish("agri/dev/a/telemetry", json!({ "note": "x".repeat(930) }).to_string());
+    client.publish("agri/dev/b/telemetry", r#"{"level":1}"#);
+    until("the one behind it", || client.payloads().iter().any(|it| it["device_id"] == "b"));
+    until("a warning", || {
+        server.get("/readyz")["warnings"].to_string().contains("agri/readings/default/a")
+    });
+    assert_eq!((server.metric("unpublished_total"), server.readings("a").len()), (1.0, 1));
+}

@@ -8,7 +8,11 @@ fn properties<'d>(document: &'d Value, schema: &'d Value) -> BTreeMap<&'d String
     if let Some(path) = schema["$ref"].as_str() {
         return properties(document, document.pointer(&path[1..]).unwrap());
     }
-    let parts = schema["allOf"].as_array().into_iter().flatten().flat_map(|part| properties(document, part));
+    let parts = schema["allOf"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .flat_map(|part| properties(document, part));
     schema["properties"].as_object().into_iter().flatten().chain(parts).collect()
 }
 
@@ -21,14 +25,22 @@ fn assert_described(document: &Value, schema: &Value, answer: &Value, route: &st
     for (name, value) in answer.as_object().unwrap() {
         let schema = known.get(name).unwrap_or_else(|| panic!("{route}: {name} is not described"));
         if name == "items" {
-            assert_described(document, &schema["items"], value.get(0).unwrap_or_else(|| panic!("{route} is empty")), route);
+            assert_described(
+                document,
+                &schema["items"],
+                value.get(0).unwrap_or_else(|| panic!("{route} is empty")),
+                route,
+            );
         }
     }
 }
 
 #[test]
 fn every_route_in_the_document_answers_as_described_and_the_manual_has_no_other() {
-    let mut server = Server::embedded_with(&format!("[[notify]]\nkind = 'webhook'\ngroup_wait = '0s'\nurl = 'http://127.0.0.1:{}'", free_port()));
+    let mut server = Server::embedded_with(&format!(
+        "[[notify]]\nkind = 'webhook'\ngroup_wait = '0s'\nurl = 'http://127.0.0.1:{}'",
+        free_port()
+    ));
     server.kill();
     server.start_again();
     server.ok("POST", "devices/other/heartbeat", r#"{"period":600}"#);
@@ -42,9 +54,13 @@ fn every_route_in_the_document_answers_as_described_and_the_manual_has_no_other(
 
     let document = server.get("/openapi.json");
     let paths = document["paths"].as_object().unwrap();
-    let routes = ["get", "post", "put", "delete"].map(|method| paths.iter().filter_map(move |(path, it)| Some((method, path, it.get(method)?))));
+    let routes = ["get", "post", "put", "delete"].map(|method| {
+        paths.iter().filter_map(move |(path, it)| Some((method, path, it.get(method)?)))
+    });
     let mut routes: Vec<_> = routes.into_iter().flatten().collect();
-    routes.sort_by_key(|(method, path, _)| (*method == "delete" && path.ends_with("devices/{id}"), *method == "delete"));
+    routes.sort_by_key(|(method, path, _)| {
+        (*method == "delete" && path.ends_with("devices/{id}"), *method == "delete")
+    });
     for (method, path, operation) in routes {
         let body = match (method, path.rsplit('/').next().unwrap()) {
             ("post", "import") => "id\nnew",
@@ -52,18 +68,25 @@ fn every_route_in_the_document_answers_as_described_and_the_manual_has_no_other(
             ("post", "maintenance") => r#"{"device":"1"}"#,
             _ => "",
         };
-        let mut response = Server::send(server.request(&method.to_uppercase(), &path.replace("{id}", "1")), body);
+        let mut response =
+            Server::send(server.request(&method.to_uppercase(), &path.replace("{id}", "1")), body);
         let described = &operation["responses"][response.status().as_str()];
         assert!(described.is_object(), "{method} {path}: {}", response.status());
         if let Some(content) = described["content"].get("application/json") {
-            let answer = serde_json::from_str(&response.body_mut().read_to_string().unwrap()).unwrap();
+            let answer =
+                serde_json::from_str(&response.body_mut().read_to_string().unwrap()).unwrap();
             assert_described(&document, &content["schema"], &answer, path);
         }
     }
     let manual = include_str!("../../../docs/api.md");
-    let rows = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split(['`', '?']).next()?.split_once(" /"));
+    let rows = manual
+        .lines()
+        .filter_map(|line| line.strip_prefix("| `")?.split(['`', '?']).next()?.split_once(" /"));
     let mut documented: Vec<_> = rows.map(|(_, path)| format!("/api/v1/{path}")).collect();
     documented.sort();
     documented.dedup();
-    assert!(documented.iter().eq(paths.keys().filter(|path| path.starts_with("/api/"))), "{documented:?}");
+    assert!(
+        documented.iter().eq(paths.keys().filter(|path| path.starts_with("/api/"))),
+        "{documented:?}"
+    );
 }

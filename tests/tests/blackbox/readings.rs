@@ -68,7 +68,10 @@ fn readings_are_published_with_their_true_times_and_need_not_be_kept() {
         .windows(2)
         .map(|pair| millis(&pair[1]["at"]) - millis(&pair[0]["at"]));
     assert!(gaps.into_iter().all(|gap| (200..2500).contains(&gap)), "{readings:?}");
-    assert_eq!((server.readings("gh1.soil-1").len(), server.all("readings?limit=9").len()), (0, 0));
+    assert_eq!(
+        (server.readings("gh1.soil-1").len(), server.call("GET", "readings", "").0),
+        (0, 409)
+    );
     let db = rusqlite::Connection::open(server.directory.path().join("stillup-data/stillup.db"))
         .unwrap();
     until("them to be deleted", || {

@@ -12,7 +12,10 @@ fn an_import_is_all_or_nothing_and_harmless_to_repeat() {
     let list = "id,name,type\n0071,=1+1,curtain\n860123456789012,\"气象站, 东\",\n";
     let refused = import(&server, "id,profile\na,default\n8.6E+14,default\nb,nope\n", "");
     assert_eq!(refused.code, Some(1));
-    assert!(refused.stderr.contains("line 3: a spreadsheet has rounded") && refused.stderr.contains("line 4: profile"));
+    assert!(
+        refused.stderr.contains("line 3: a spreadsheet has rounded")
+            && refused.stderr.contains("line 4: profile")
+    );
     import(&server, "id\na\nb\nc\nd\n", "").assert_refused(1, &["line 5", "max_devices"]);
     assert!(import(&server, list, " --dry-run").success().contains("2 new"));
     assert_eq!(server.count("total"), 0);
@@ -20,12 +23,16 @@ fn an_import_is_all_or_nothing_and_harmless_to_repeat() {
     assert!(import(&server, list, "").success().contains("Imported: 2 new"));
     assert!(import(&server, list, "").success().contains("0 new, 0 changed, 2 unchanged"));
     server.ok("PUT", "devices/0071", r#"{"period_s":1.5,"tenant":"007"}"#);
-    let (before, exported) = (server.get("devices"), run(&mut server.client("devices export")).success());
+    let (before, exported) =
+        (server.get("devices"), run(&mut server.client("devices export")).success());
     assert!(exported.contains("\"'0071\",\"'=1+1\""), "{exported}");
     assert!(import(&server, &exported, "").success().contains("2 unchanged"));
     assert_eq!(server.get("devices"), before);
 
-    let announced = server.request("POST", "import").header("content-length", 40 << 20).header("expect", "100-continue");
+    let announced = server
+        .request("POST", "import")
+        .header("content-length", 40 << 20)
+        .header("expect", "100-continue");
     assert_eq!(Server::send(announced, &"x".repeat(40 << 20)).status(), 413);
 }
 
@@ -35,9 +42,16 @@ fn an_import_moves_a_gateway_with_its_sensors() {
     let agent = Agent::new(server.mqtt_port, &soil_probes(&device.url, 2));
     let _process = agent.start();
     server.wait_for_state("gh1.soil-2", "ONLINE");
-    import(&server, "id,tenant\ngh1.soil-1,acme\n", "").assert_refused(1, &["line 2", "change gh1"]);
-    import(&server, "id,tenant,region\ngh1.soil-1,acme,bed\ngh1.soil-2,default,\ngh1,acme,north\n", "").success();
-    let places: Vec<_> = server.all("devices?tenant=acme").iter().map(|it| it["region"].clone()).collect();
+    import(&server, "id,tenant\ngh1.soil-1,acme\n", "")
+        .assert_refused(1, &["line 2", "change gh1"]);
+    import(
+        &server,
+        "id,tenant,region\ngh1.soil-1,acme,bed\ngh1.soil-2,default,\ngh1,acme,north\n",
+        "",
+    )
+    .success();
+    let places: Vec<_> =
+        server.all("devices?tenant=acme").iter().map(|it| it["region"].clone()).collect();
     assert_eq!(places, ["north", "bed", "north"]);
 }
 
@@ -49,15 +63,27 @@ fn a_terminal_does_what_the_page_does() {
     pause(1.0);
     let say = |arguments: &str| run(&mut server.client(arguments)).success();
     assert!(say("devices set pump --name Pump --region north --period 10m").contains("INACTIVE"));
-    ["pump", "fan"].iter().for_each(|id| _ = server.ok("POST", &format!("devices/{id}/heartbeat"), r#"{"period":600,"fw":"\u001b[2J"}"#));
+    ["pump", "fan"].iter().for_each(|id| {
+        _ = server.ok(
+            "POST",
+            &format!("devices/{id}/heartbeat"),
+            r#"{"period":600,"fw":"\u001b[2J"}"#,
+        )
+    });
     assert!(say("devices maintenance pump --for 2h").contains("held back until 20"));
     assert!(say("devices maintenance pump --end").contains("on again"));
     let shown = say("devices offline pump");
     assert!(shown.contains("MANUAL") && !shown.contains('\u{1b}'));
     assert_eq!(say("devices list --state offline").lines().count(), 2);
-    assert_eq!(serde_json::from_str::<Value>(&say("devices show pump --json")).unwrap(), server.get("devices/pump"));
+    assert_eq!(
+        serde_json::from_str::<Value>(&say("devices show pump --json")).unwrap(),
+        server.get("devices/pump")
+    );
     until("the incident", || say("incidents").contains("MANUAL"));
-    assert!(say("incidents ack 1").contains("acknowledged"));
+    assert!(
+        say("incidents --all").contains("MANUAL")
+            && say("incidents ack 1").contains("acknowledged")
+    );
     assert_eq!(say("devices history pump").lines().count(), 3);
     assert!(say("devices availability --region north").contains("1 devices"));
     assert!(run(program("stillup").args(["completions", "bash"])).success().contains("--dry-run"));
@@ -69,6 +95,10 @@ fn a_terminal_does_what_the_page_does() {
     server.ok("POST", "devices/pump/heartbeat", "");
     watch.wait_for("RECOVERING");
     watch.stop(Signal::INT);
-    let states: Vec<_> = watch.stdout().lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["to"].clone()).collect();
+    let states: Vec<_> = watch
+        .stdout()
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap()["to"].clone())
+        .collect();
     assert_eq!(json!(states), json!(["ONLINE", "OFFLINE", "RECOVERING"]));
 }

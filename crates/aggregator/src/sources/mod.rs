@@ -12,7 +12,7 @@ use stillup_protocol::{
 pub(crate) use self::order::Order;
 pub use self::section::SourceSection;
 use self::section::{Kind, Pointers};
-use crate::Reject;
+use crate::{Reject, default_client_id};
 
 const MAX_NAME_BYTES: usize = 200;
 
@@ -21,6 +21,7 @@ pub struct Source {
     pub topic: TopicPattern,
     kind: Kind,
     map: SourceSection,
+    own_client_id: Option<String>,
 }
 
 /// A foreign message in our terms.
@@ -42,14 +43,29 @@ pub(crate) enum Content {
 }
 
 impl Source {
-    /// Passes over the clients whose ids start so.
-    pub fn exclude(&mut self, start: &str) {
-        self.map.exclude = [&*self.map.exclude, &[start.to_owned()]].concat().into();
+    /// A source of a broker's connection events hears of the aggregator's own clients too. `None`
+    /// stands for any id that it may have by default.
+    pub fn set_own_client_id(&mut self, id: Option<&str>) {
+        self.own_client_id = id.map(str::to_owned);
     }
 
-    /// Whether it hears of every client of the broker, ourselves included.
-    pub fn follows_connections(&self) -> bool {
-        self.map.connected_at.is_some()
+    fn is_own_client(&self, id: &str) -> bool {
+        let is_hex = |text: &str, length| {
+            text.len() == length && text.bytes().all(|it| it.is_ascii_hexdigit())
+        };
+        let rest = match &self.own_client_id {
+            Some(own) => id.strip_prefix(own),
+            None => id
+                .strip_prefix(&default_client_id(""))
+                .and_then(|it| it.split_at_checked(8))
+                .filter(|it| is_hex(it.0, 8))
+                .map(|it| it.1),
+        };
+        let is_ours = |rest: &str| {
+            ["", "-out"].contains(&rest)
+                || rest.strip_prefix("-beside-").is_some_and(|it| is_hex(it, 4))
+        };
+        self.map.connected_at.is_some() && rest.is_some_and(is_ours)
     }
 
     /// `payload` is `None` if it was oversized.
@@ -79,6 +95,7 @@ impl Source {
         let is_clearing = payload.is_some_and(<[u8]>::is_empty)
             && matches!(self.kind, Kind::Status | Kind::Telemetry);
         if is_ignored
+            || self.is_own_client(&foreign_id)
             || is_clearing
             || starts_as(&map.exclude)
             || !(map.include.is_empty() || starts_as(&map.include))

@@ -177,7 +177,7 @@ impl SourceSection {
             let hint = suggest(unknown, settings.profiles.keys().map(String::as_str));
             return Err(("profile", format!("unknown `{unknown}`; {hint}")));
         }
-        Ok(Source { topic, kind, map: self })
+        Ok(Source { topic, kind, map: self, own_client_id: None })
     }
 
     fn pointers(&self) -> impl Iterator<Item = (&'static str, &String)> {

@@ -43,7 +43,7 @@ impl Audit {
     }
 
     /// A rebuild replaces only the sets that it knows of.
-    async fn remove_stray_sets(
+    pub async fn remove_stray_sets(
         &mut self,
         connection: &mut MultiplexedConnection,
         live: &str,

@@ -9,7 +9,8 @@ use std::convert::Infallible;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use stillup_presence::{DeviceKey, Presence};
+use stillup_presence::{DeviceKey, Outlook, Presence};
+use stillup_protocol::Timestamp;
 use stillup_store::StoreError;
 use tokio_util::sync::CancellationToken;
 
@@ -25,6 +26,8 @@ const PAGE: usize = 1000;
 /// How long heartbeats are left to gather.
 const TICK: Duration = Duration::from_millis(500);
 
+const SETTLED: Duration = Duration::from_secs(30);
+const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 const FAREWELL: Duration = Duration::from_secs(1);
 
 /// Why the views must be built afresh.
@@ -51,7 +54,19 @@ impl Redis {
         trial.key_prefix += ":check";
         let write = async {
             let mut keys = Keys::begin(&trial).await?;
-            Ok(redis::Cmd::del(format!("{}next:ledger", keys.live))
+            let update = Update::sample();
+            let outlook = Outlook {
+                id: update.id.clone(),
+                last_seen: Some(Timestamp(1)),
+                deadline: Some(Timestamp(2)),
+            };
+            keys.write_statuses(std::slice::from_ref(&update)).await?;
+            keys.write_outlooks(&[outlook], Timestamp(1)).await?;
+            keys.publish(Vec::new()).await?;
+            keys.check(Some(Timestamp(1))).await?;
+            Audit::default().remove_stray_sets(&mut keys.connection, &keys.live).await?;
+            keys.write_statuses(&[Update { status: None, ..update }]).await?;
+            Ok(redis::Cmd::del(["ledger", "fresh"].map(|key| keys.live.clone() + key).as_slice())
                 .exec_async(&mut keys.connection)
                 .await?)
         };
@@ -69,10 +84,16 @@ impl Redis {
 pub(crate) async fn run(handle: Handle, redis: Redis, stop: CancellationToken) {
     let shared = &handle.shared;
     let keep_trying = async {
+        let mut pause = Duration::ZERO;
         loop {
-            let (started, mut published) = (Instant::now(), false);
-            let Err(why) = build_and_keep(&handle, &redis, &mut published).await;
-            let failed_after = if published { Duration::ZERO } else { started.elapsed() };
+            let started = Instant::now();
+            let Err(why) = build_and_keep(&handle, &redis).await;
+            // One mishap is mended at once, and a lasting one costs little.
+            pause = if started.elapsed() > SETTLED {
+                Duration::ZERO
+            } else {
+                (pause * 2).clamp(TICK / 2, LONGEST_PAUSE)
+            };
             shared.updates.follow(false);
             handle.with_presence(Presence::stop_following_outlooks).await;
             if let Break::Drift(entries) = why {
@@ -83,10 +104,7 @@ pub(crate) async fn run(handle: Handle, redis: Redis, stop: CancellationToken) {
             {
                 tracing::warn!("{problem}; detection goes on, and the views will be rebuilt");
             }
-            // A rebuild that keeps failing takes at most half of the time.
-            if !published {
-                tokio::time::sleep(TICK.max(failed_after.min(TICK * 6))).await;
-            }
+            tokio::time::sleep(pause).await;
         }
     };
     stop.run_until_cancelled(keep_trying).await;
@@ -98,11 +116,7 @@ pub(crate) async fn run(handle: Handle, redis: Redis, stop: CancellationToken) {
     let _ = tokio::time::timeout(FAREWELL, withdraw).await;
 }
 
-async fn build_and_keep(
-    handle: &Handle,
-    redis: &Redis,
-    published: &mut bool,
-) -> Result<Infallible, Break> {
+async fn build_and_keep(handle: &Handle, redis: &Redis) -> Result<Infallible, Break> {
     let shared = &handle.shared;
     let mut keys = Keys::begin(redis).await?;
     shared.updates.follow(true);
@@ -115,7 +129,8 @@ async fn build_and_keep(
     handle.with_presence(Presence::follow_outlooks).await.ok_or(Break::Stopping)?;
     while !catch_up(handle, &mut keys).await? {}
     keys.publish(shared.store.tenant_counts().await?.into_keys().collect()).await?;
-    *published = true;
+    let readiness = handle.readiness();
+    keys.check((readiness.listening && readiness.storing).then(|| shared.clock.now().wall)).await?;
     shared.metrics.redis_rebuilds.fetch_add(1, Ordering::Relaxed);
     shared.health.signs().redis_error = None;
     tracing::info!("the views in Redis at {redis} are whole");

@@ -102,7 +102,15 @@ impl Redis {
             _ if error.kind() == redis::ErrorKind::AuthenticationFailed => LOGIN,
             _ if text.contains("Authentication required") => LOGIN,
             Some("NOAUTH" | "WRONGPASS") => LOGIN,
-            Some("OOM") => "it is out of memory; raise its maxmemory",
+            Some("OOM") => "it is out of memory; raise its maxmemory, to twice what the views take",
+            _ if text.contains("NoPerm")
+                || text.contains("NOPERM")
+                || text.contains("can't run this command") =>
+            {
+                &format!(
+                    "its access rules refuse a command; allow +@all -@dangerous on these keys ({text})"
+                )
+            }
             Some("READONLY") => "it is a replica; set redis.url to the primary",
             _ if error.is_timeout() => "it did not answer in time",
             _ if text.contains("UnknownIssuer") => {

@@ -51,6 +51,11 @@ impl Update {
         Self { id: id.clone(), key, version, status }
     }
 
+    pub fn sample() -> Self {
+        let status = DeviceStatus { state: State::Online, ..DeviceStatus::inactive(Timestamp(1)) };
+        Self::new(&"sample".parse().expect("a valid id"), DeviceKey(1), &"sample".into(), &status)
+    }
+
     pub fn of(facts: &Facts) -> Self {
         Self::new(&facts.id, facts.key, &facts.registration.tenant, &facts.status)
     }

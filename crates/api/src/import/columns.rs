@@ -3,7 +3,7 @@
 use stillup_presence::Edit;
 use stillup_protocol::{DeviceId, Span, truncate};
 
-use super::Fault;
+use super::{Fault, Row};
 use crate::spreadsheet::unguard;
 
 /// Rows that are not blank.
@@ -11,14 +11,19 @@ pub const HEADER_WITHIN: usize = 20;
 
 /// Each field's headers, without case, spaces or punctuation. An earlier one is preferred.
 const FIELDS: [(&str, &[&str]); 7] = [
-    ("id", &["deviceid", "设备编号", "设备id", "設備編號", "id", "编号"]),
-    ("name", &["devicename", "设备名称", "name", "名称"]),
-    ("tenant", &["tenant", "租户"]),
-    ("region", &["region", "区域"]),
-    ("type", &["devicetype", "设备类型", "type", "类型"]),
+    ("id", &["deviceid", "设备编号", "设备id", "設備編號", "id"]),
+    ("name", &["devicename", "设备名称", "設備名稱", "name", "名称"]),
+    ("tenant", &["tenant", "租户", "租戶"]),
+    ("region", &["region", "区域", "區域"]),
+    ("type", &["devicetype", "设备类型", "設備類型", "type", "类型"]),
     ("profile", &["profile", "监测方案"]),
-    ("period_s", &["periods", "心跳周期秒"]),
+    ("period_s", &["periods"]),
 ];
+
+/// Stands for a cell that a spreadsheet has turned into a date.
+pub const DATE: &str = "#DATE";
+const SPREADSHEET_ERRORS: [&str; 8] =
+    [DATE, "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"];
 
 pub struct Columns {
     /// By field.
@@ -36,20 +41,31 @@ impl Columns {
         names
     };
 
-    /// `None` if the row has no id column, and so is no header.
-    pub fn of(header: &[String]) -> Option<Result<Self, Fault>> {
-        let plain = |cell: &String| cell.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
-        let words: Vec<String> = header.iter().map(plain).collect();
+    /// The header among a file's first rows, and its place: the first that names the most fields.
+    pub fn find(start: &[Row]) -> Option<(usize, Self)> {
+        let headers =
+            start.iter().enumerate().filter_map(|(at, row)| Some((at, Self::of(&row.cells)?)));
+        headers.rev().max_by_key(|(_, columns)| columns.known())
+    }
+
+    /// `None` if the row has no id column.
+    fn of(header: &[String]) -> Option<Self> {
+        let words: Vec<String> = header.iter().map(|cell| plain(cell)).collect();
         let place = |names: &[&str]| {
             names.iter().find_map(|name| words.iter().position(|word| word == name))
         };
         let places = FIELDS.map(|(_, names)| place(names));
-        places[0]?;
-        let twice = places.into_iter().flatten().find(|at| words[at + 1..].contains(&words[*at]));
-        Some(match twice {
-            Some(at) => Err(Fault::ColumnTwice(header[at].clone())),
-            None => Ok(Self { places, header: header.to_vec() }),
-        })
+        places[0].map(|_| Self { places, header: header.to_vec() })
+    }
+
+    pub fn check(&self) -> Result<(), Fault> {
+        let header = &self.header;
+        let twice = self
+            .places
+            .into_iter()
+            .flatten()
+            .find(|at| header[at + 1..].iter().any(|it| plain(it) == plain(&header[*at])));
+        twice.map_or(Ok(()), |at| Err(Fault::ColumnTwice(header[at].clone())))
     }
 
     pub fn known(&self) -> usize {
@@ -67,13 +83,24 @@ impl Columns {
 
     /// As where two files were joined.
     pub fn is_repeated_by(&self, cells: &[String]) -> bool {
-        self.header.len() > 1 && cells == self.header
+        cells == self.header
     }
 
     /// A blank cell leaves its field as it is.
-    pub fn read(&self, cells: &[String]) -> Result<(DeviceId, Edit), Fault> {
-        if cells.len() > self.header.len() {
+    pub fn read(&self, cells: &[String], may_be_wider: bool) -> Result<(DeviceId, Edit), Fault> {
+        let mut used = self.places.iter().filter_map(|place| cells.get((*place)?));
+        if cells.len() > self.header.len() && !may_be_wider {
             return Err(Fault::ExtraCells);
+        } else if Self::of(cells).is_some_and(|other| other.known() > 1) {
+            return Err(Fault::SecondHeader);
+        } else if let Some(junk) =
+            used.find(|cell| cell.contains('\n') || SPREADSHEET_ERRORS.contains(&cell.as_str()))
+        {
+            return Err(if junk.contains('\n') {
+                Fault::LineBreak
+            } else {
+                Fault::NotText(junk.clone())
+            });
         }
         let cell = |place: Option<usize>| {
             Some(unguard(cells.get(place?)?).to_owned()).filter(|it| !it.is_empty())
@@ -84,15 +111,26 @@ impl Columns {
         if is_rounded(id) {
             return Err(Fault::Rounded(id.to_owned()));
         }
-        let id = id.parse().map_err(|_| Fault::BadId(truncate(id, 80).to_owned()))?;
-        let seconds = |text: String| {
-            text.replace(',', ".").parse().map(Span::from_secs_f64).map_err(|_| Fault::BadPeriod)
-        };
+        // Browsers read `.` and `..` as steps along a path.
+        let id = id
+            .parse()
+            .ok()
+            .filter(|_| !matches!(id, "." | ".."))
+            .ok_or_else(|| Fault::BadId(truncate(id, 80).to_owned()))?;
+        // A comma may be a decimal point or part thousands, so it is not read.
+        let seconds =
+            |text: String| text.parse().map(Span::from_secs_f64).map_err(|_| Fault::BadPeriod);
         let period = period.map(seconds).transpose()?.map(Some);
         let [name, tenant, region, kind, profile] =
             [name, tenant, region, kind, profile].map(|it| it.map(Some));
         Ok((id, Edit { name, tenant, region, kind, profile, period }))
     }
+}
+
+/// A heading without case, punctuation, or a remark in brackets.
+fn plain(cell: &str) -> String {
+    let heading = cell.split(['(', '（']).next().unwrap_or_default();
+    heading.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "")
 }
 
 /// As 8.6E+14 is. A hexadecimal id such as 1E14 is not.

@@ -15,7 +15,7 @@ use futures_util::{StreamExt, stream};
 use serde::Serialize;
 use serde_json::{Value, json};
 use stillup_notify::Language;
-use stillup_presence::{Edit, Effect, Facts, Scope};
+use stillup_presence::{Edit, Effect, Facts, Scope, trimmed};
 use stillup_protocol::{DeviceId, Span};
 use stillup_store::{DeviceFilter, StoreError};
 use utoipa::ToSchema;
@@ -28,6 +28,7 @@ use crate::{App, spreadsheet};
 
 pub const MAX_BYTES: usize = 32 * 1024 * 1024;
 pub const MAX_ROWS: usize = 200_000;
+const WORKBOOK: &str = "xlsx";
 const LISTED_CHANGES: usize = 100;
 const LISTED_ERRORS: usize = 1000;
 const EXPORT_PAGE: usize = 1000;
@@ -61,6 +62,7 @@ pub struct Change {
     #[serde(rename = "type")]
     pub kind: Option<String>,
     pub profile: Option<String>,
+    pub period_s: Option<f64>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -86,9 +88,7 @@ struct List {
 impl Row {
     /// `None` for a blank one.
     fn new(line: u64, cells: impl IntoIterator<Item = String>) -> Option<Self> {
-        let is_blank = |c: char| c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}');
-        let mut cells: Vec<_> =
-            cells.into_iter().map(|cell| cell.trim_matches(is_blank).to_owned()).collect();
+        let mut cells: Vec<_> = cells.into_iter().map(|cell| trimmed(&cell).to_owned()).collect();
         cells.truncate(cells.iter().rposition(|cell| !cell.is_empty())? + 1);
         Some(Self { line, cells })
     }
@@ -97,7 +97,7 @@ impl Row {
 impl List {
     fn parse(bytes: &[u8]) -> std::result::Result<Self, Fault> {
         match bytes {
-            [b'P', b'K', 3, 4, ..] => Self::of_rows("xlsx", workbook::rows(bytes)?.into_iter()),
+            [b'P', b'K', 3, 4, ..] => Self::of_rows(WORKBOOK, workbook::rows(bytes)?.into_iter()),
             // An old .xls, or an encrypted workbook.
             [0xd0, 0xcf, 0x11, 0xe0, ..] => Err(Fault::Workbook),
             _ => text::decode(bytes)
@@ -109,11 +109,10 @@ impl List {
         format: &'static str,
         mut rows: impl Iterator<Item = Row>,
     ) -> std::result::Result<Self, Fault> {
-        let columns = rows
-            .by_ref()
-            .take(HEADER_WITHIN)
-            .find_map(|row| Columns::of(&row.cells))
-            .ok_or(Fault::NoHeader)??;
+        let start: Vec<Row> = rows.by_ref().take(HEADER_WITHIN).collect();
+        let (at, columns) = Columns::find(&start).ok_or(Fault::NoHeader)?;
+        columns.check()?;
+        let rows = start.into_iter().skip(at + 1).chain(rows);
         let mut list = Self { format, ignored_columns: columns.ignored(), ..Self::default() };
         let mut places: HashMap<DeviceId, usize> = HashMap::new();
         for (count, Row { line, cells }) in
@@ -122,7 +121,8 @@ impl List {
             if count == MAX_ROWS {
                 return Err(Fault::TooLarge);
             }
-            match columns.read(&cells) {
+            // A workbook has no separator to go wrong, so more cells are only notes beside the table.
+            match columns.read(&cells, format == WORKBOOK) {
                 Ok((id, edit)) => {
                     match list.edits.get(*places.entry(id.clone()).or_insert(list.edits.len())) {
                         None => list.edits.push((line, id, edit)),
@@ -219,6 +219,7 @@ impl Report {
                 region,
                 kind,
                 profile,
+                period_s: edit.period.flatten().map(Span::as_secs_f64),
             });
         }
     }

@@ -25,7 +25,8 @@ fn workbook(rows: &str) -> Vec<u8> {
         ("_rels/.rels", relation("officeDocument", "xl/workbook.xml")),
         ("xl/workbook.xml", r#"<workbook xmlns:r="r"><sheets><sheet name="a" sheetId="1" r:id="r1"/></sheets></workbook>"#.to_owned()),
         ("xl/_rels/workbook.xml.rels", relation("worksheet", "worksheets/sheet1.xml")),
-        ("xl/worksheets/sheet1.xml", format!("<worksheet><sheetData>{rows}</sheetData></worksheet>")),
+        ("xl/worksheets/sheet1.xml", format!(r#"<worksheet><sheetData>{rows}</sheetData><mergeCells><mergeCell ref="D4:D9"/></mergeCells></worksheet>"#)),
+        ("xl/styles.xml", r#"<styleSheet><numFmts><numFmt numFmtId="164" formatCode="0000"/></numFmts><cellXfs><xf numFmtId="164"/></cellXfs></styleSheet>"#.to_owned()),
     ];
     let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
     for (name, xml) in parts {
@@ -35,7 +36,7 @@ fn workbook(rows: &str) -> Vec<u8> {
     archive.finish().unwrap().into_inner()
 }
 
-/// A cell that starts with = is a number.
+/// A cell that starts with = is a number, formatted 0000. D4 is merged down to D9.
 fn sheet(rows: &[(u32, &[&str])]) -> Vec<u8> {
     let cell = |line: u32, (column, text): (char, &&str)| match text.strip_prefix('=') {
         Some(number) => format!(r#"<c r="{column}{line}"><v>{number}</v></c>"#),
@@ -65,23 +66,28 @@ fn every_way_of_saving_a_list_gives_the_same_devices() {
             .replace("860123456789012", "\"=\"\"860123456789012\"\"\"")
             .into_bytes(),
         PLAIN.repeat(2).into_bytes(),
+        format!("ID,F-2026\n{}", PLAIN.replace("id,", "设备编号（必填）,")).into_bytes(),
         sheet(&[
             (1, &["台账"]),
             (3, &["设备编号", "name", "区域"]),
-            (4, &["0071", "一号棚 卷帘机", "寿光"]),
-            (9, &["=8.60123456789012E14", "气象站, 东", "寿光"]),
+            (4, &["=71", "一号棚 卷帘机", "寿光"]),
+            (9, &["=8.60123456789012E14", "气象站, 东", "", "a note"]),
         ]),
     ];
     for (index, file) in files.iter().enumerate() {
         assert_eq!(devices(file), devices(PLAIN.as_bytes()), "file {index}");
     }
-    let french = "id;name\na;Région Nord\nb;Serre n° 2";
+    let french = "id;name\na;Région Nord\nb;Serre n° 2\nc;Irrigação\nd;Größe\ne;Estações";
+    for name in ["水站", "平原", "石头"] {
+        let list = format!("id,name\na,{name}");
+        assert_eq!(devices(&GBK.encode(&list).0), devices(list.as_bytes()));
+    }
     assert_eq!(devices(&WINDOWS_1252.encode(french).0), devices(french.as_bytes()));
 }
 
 #[test]
 fn each_bad_row_is_named_by_its_line() {
-    let file = "id,name\n\n8.60123E+14,a\n,b\nno good,c\n1E14,d\n1E14,e\nf,g,h\n\"8,6E+14\",i";
+    let file = "id,name\n\n8.60123E+14,a\n,b\nno good,c\n1E14,d\n1E14,e\nf,g,h\n\"8,6E+14\",i\nname,id\nj,#N/A\nk,\"l\nm,n";
     let faults = [
         (3, Fault::Rounded("8.60123E+14".into())),
         (4, Fault::NoId),
@@ -89,6 +95,9 @@ fn each_bad_row_is_named_by_its_line() {
         (7, Fault::Repeated(6)),
         (8, Fault::ExtraCells),
         (9, Fault::Rounded("8,6E+14".into())),
+        (10, Fault::SecondHeader),
+        (11, Fault::NotText("#N/A".into())),
+        (12, Fault::LineBreak),
     ];
     assert_eq!(List::parse(file.as_bytes()).unwrap().faults, faults);
     let iccid = sheet(&[(1, &["id"]), (5, &["=8.9860123456789E19"])]);
@@ -105,7 +114,7 @@ fn a_file_that_is_no_list_is_refused_whole() {
     for (file, fault) in [
         (&b""[..], Fault::NoHeader),
         (b"a,b\n1,2", Fault::NoHeader),
-        (b"id,name,Name\n", Fault::ColumnTwice("name".into())),
+        (b"id;name;Name\n", Fault::ColumnTwice("name".into())),
         (b"PK\x03\x04", Fault::Workbook),
         (&damaged, Fault::Encoding),
         (too_long.as_bytes(), Fault::TooLarge),

@@ -24,14 +24,31 @@ fn guess(bytes: &[u8]) -> &'static Encoding {
     if even.max(odd) * 16 > start.len() && even.abs_diff(odd) * 2 > even.max(odd) {
         return if odd > even { UTF_16LE } else { UTF_16BE };
     }
-    if str::from_utf8(bytes).is_ok() {
-        return UTF_8;
+    if let Ok(text) = str::from_utf8(bytes) {
+        // A few Chinese words in GBK are valid UTF-8 too, of letters that no name has.
+        let is_odd = |c: char| matches!(c, '\u{250}'..='\u{2af}' | '\u{2e0}'..='\u{2ff}' | '\u{500}'..='\u{52f}');
+        return if text.contains(is_odd) && !text.contains(|c: char| c.len_utf8() > 2) {
+            GB18030
+        } else {
+            UTF_8
+        };
     }
-    // Common Chinese characters are two high bytes, and accented letters mostly stand alone.
-    let runs = || bytes.split(u8::is_ascii).filter(|run| !run.is_empty());
-    if runs().filter(|run| str::from_utf8(run).is_ok()).count() * 2 > runs().count() {
+    // Chinese is runs of high bytes, and accented letters stand alone, or in twos within a word.
+    let chunks: Vec<&[u8]> =
+        bytes.chunk_by(|a, b| a.is_ascii() == b.is_ascii()).take(10_000).collect();
+    let runs = || chunks.iter().enumerate().filter(|(_, run)| !run.is_ascii());
+    let in_word = |at: usize| chunks.get(at + 1).is_some_and(|next| next[0].is_ascii_lowercase());
+    if runs()
+        .filter(|(_, run)| str::from_utf8(run).is_ok_and(|it| it.chars().all(|c| c.len_utf8() > 2)))
+        .count()
+        * 2
+        > runs().count()
+    {
         UTF_8
-    } else if runs().filter(|run| run.len() == 1).count() * 2 > runs().count() {
+    } else if runs().filter(|(at, run)| run.len() == 1 || (run.len() == 2 && in_word(*at))).count()
+        * 2
+        > runs().count()
+    {
         WINDOWS_1252
     } else {
         GB18030
@@ -42,8 +59,8 @@ fn guess(bytes: &[u8]) -> &'static Encoding {
 pub fn rows(text: &str) -> impl Iterator<Item = Row> + use<> {
     let start = &text[..text.floor_char_boundary(64 * 1024)];
     let known = |separator: &char| {
-        let headers = split(start, *separator).take(HEADER_WITHIN);
-        headers.filter_map(|row| Columns::of(&row.cells)?.ok()).map(|it| it.known()).max()
+        Columns::find(&split(start, *separator).take(HEADER_WITHIN).collect::<Vec<_>>())
+            .map(|(_, it)| it.known())
     };
     // The last of equals wins, and the comma should.
     split(text, SEPARATORS.into_iter().rev().max_by_key(known).unwrap_or(','))

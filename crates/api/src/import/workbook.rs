@@ -1,10 +1,11 @@
 //! Rows from an xlsx file.
 
+use std::collections::BTreeMap;
 use std::io::{self, Cursor, Read};
 
 use calamine::{DataRef, Reader, SheetVisible, Xlsx};
 
-use super::columns::{Columns, HEADER_WITHIN};
+use super::columns::{Columns, DATE, HEADER_WITHIN};
 use super::{Fault, MAX_ROWS, Row};
 
 const MAX_UNPACKED_BYTES: u64 = 256 * 1024 * 1024;
@@ -14,19 +15,27 @@ const EXACT_BELOW: f64 = 1e15;
 
 type Book<'b> = Xlsx<Cursor<&'b [u8]>>;
 
-/// Of the first visible sheet that has a header.
+/// Of the visible sheet with the fullest header.
 pub fn rows(bytes: &[u8]) -> Result<Vec<Row>, Fault> {
     check_unpacked_size(bytes)?;
     let mut book = Book::new(Cursor::new(bytes)).map_err(|_| Fault::Workbook)?;
+    let (mut best, mut names, mut room) =
+        ((0, Vec::new()), Vec::new(), MAX_UNPACKED_BYTES as usize);
     for sheet in
-        book.sheets_metadata().to_vec().iter().filter(|it| it.visible == SheetVisible::Visible)
+        book.sheets_metadata().to_vec().into_iter().filter(|it| it.visible == SheetVisible::Visible)
     {
-        let rows = read_sheet(&mut book, &sheet.name)?;
-        if rows.iter().take(HEADER_WITHIN).any(|row| Columns::of(&row.cells).is_some()) {
-            return Ok(rows);
+        let rows = read_sheet(&mut book, &sheet.name, &mut room)?;
+        let Some((at, columns)) = Columns::find(&rows[..rows.len().min(HEADER_WITHIN)]) else {
+            continue;
+        };
+        let known = if at + 1 < rows.len() { 1 + columns.known() } else { 1 };
+        if known > best.0 {
+            (best, names) = ((known, rows), vec![sheet.name]);
+        } else if known == best.0 {
+            names.push(sheet.name);
         }
     }
-    Err(Fault::NoHeader)
+    if names.len() > 1 && best.0 > 1 { Err(Fault::Sheets(names.join(", "))) } else { Ok(best.1) }
 }
 
 /// By unpacking it, because the sizes that an archive states may be false.
@@ -42,45 +51,55 @@ fn check_unpacked_size(bytes: &[u8]) -> Result<(), Fault> {
     Ok(())
 }
 
-fn read_sheet(book: &mut Book<'_>, name: &str) -> Result<Vec<Row>, Fault> {
+fn read_sheet(book: &mut Book<'_>, name: &str, room: &mut usize) -> Result<Vec<Row>, Fault> {
+    let merges = book.merge_cells_by_sheet_name(name).unwrap_or_default();
     // A sheet that is only a chart has no cells.
     let Ok(mut reader) = book.worksheet_cells_reader(name) else { return Ok(Vec::new()) };
-    let (mut rows, mut cells, mut line, mut room) =
-        (Vec::new(), Vec::new(), 0, MAX_UNPACKED_BYTES as usize);
-    while let Some(cell) = reader.next_cell().map_err(|_| Fault::Workbook)? {
-        let (row, column) = cell.get_position();
-        if u64::from(row) + 1 != line {
-            rows.extend(Row::new(line, std::mem::take(&mut cells)));
-            line = u64::from(row) + 1;
-        }
-        let text = text(cell.get_value());
+    let mut rows: BTreeMap<u32, Vec<String>> = BTreeMap::new();
+    while let Some((cell, style)) = reader.next_cell_with_style_id().map_err(|_| Fault::Workbook)? {
+        let format = reader.styles().get(style).and_then(|it| it.number_format.as_ref());
+        let (text, (row, column)) =
+            (text(cell.get_value(), format.map_or("", |it| &it.format_code)), cell.get_position());
         if column < MAX_COLUMNS && !text.is_empty() {
-            let gap = (column as usize + 1).saturating_sub(cells.len());
-            // Many cells can name one long shared string.
-            room =
-                room.checked_sub(text.len() + gap * size_of::<String>()).ok_or(Fault::TooLarge)?;
-            cells.resize(cells.len() + gap, String::new());
-            cells[column as usize] = text;
+            put(rows.entry(row).or_default(), column, text, room)?;
         }
         if rows.len() > MAX_ROWS + HEADER_WITHIN {
             return Err(Fault::TooLarge);
         }
     }
-    rows.extend(Row::new(line, cells));
-    Ok(rows)
+    // A region that is merged down its devices' rows is each one's.
+    for merge in merges.iter().filter(|it| it.start.0 < it.end.0) {
+        let (top, column) = merge.start;
+        let Some(text) = rows.get(&top).and_then(|cells| cells.get(column as usize)).cloned()
+        else {
+            continue;
+        };
+        rows.range_mut(top + 1..=merge.end.0)
+            .try_for_each(|(_, cells)| put(cells, column, text.clone(), room))?;
+    }
+    Ok(rows.into_iter().filter_map(|(row, cells)| Row::new(u64::from(row) + 1, cells)).collect())
 }
 
-fn text(value: &DataRef<'_>) -> String {
+/// Within `room`, because many cells can name one long shared string.
+fn put(cells: &mut Vec<String>, column: u32, text: String, room: &mut usize) -> Result<(), Fault> {
+    let gap = (column as usize + 1).saturating_sub(cells.len());
+    *room = room.checked_sub(1 + text.len() + gap * size_of::<String>()).ok_or(Fault::TooLarge)?;
+    cells.resize(cells.len() + gap, String::new());
+    cells[column as usize] = text;
+    Ok(())
+}
+
+/// As the spreadsheet shows it, where a format such as 0000 gives a number its leading zeros.
+fn text(value: &DataRef<'_>, format: &str) -> String {
+    let digits = if format.bytes().all(|it| it == b'0') { format.len().min(64) } else { 0 };
     match value {
         DataRef::String(text) => text.clone(),
         DataRef::SharedString(text) => (*text).to_owned(),
-        DataRef::Int(number) => number.to_string(),
-        DataRef::Float(number) if number.abs() < EXACT_BELOW => number.to_string(),
+        DataRef::Int(number) => format!("{number:0digits$}"),
+        DataRef::Float(number) if number.abs() < EXACT_BELOW => format!("{number:0digits$}"),
         DataRef::Float(number) => format!("{number:E}").replace('E', "E+"),
         DataRef::Bool(value) => value.to_string().to_uppercase(),
-        DataRef::DateTime(_) | DataRef::DateTimeIso(_) | DataRef::DurationIso(_) => {
-            "#DATE".to_owned()
-        }
+        DataRef::DateTime(_) | DataRef::DateTimeIso(_) | DataRef::DurationIso(_) => DATE.to_owned(),
         DataRef::Error(error) => error.to_string(),
         DataRef::Empty => String::new(),
     }

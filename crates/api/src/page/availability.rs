@@ -99,7 +99,7 @@ async fn report(viewer: &Viewer, first: Date, last: Date) -> Result<Markup> {
         ul .counts.figures { @for (figure, name) in figures { li .card { strong { (figure) } span .muted { (name) } } } }
         section {
             div .heading {
-                h2 { @if devices.len() > SHOWN { (viewer.fill("The worst {}", "最差的 {} 台", SHOWN)) } @else { (viewer.say("Worst first", "从差到好")) } }
+                h2 { @if devices.len() > SHOWN { (viewer.fill("The worst {}", "最差的 {} 台", SHOWN)) } @else { (viewer.say("Worst first", "按在线率从低到高")) } }
                 a #download .button href={ "/api/v1/availability" (csv) } { (viewer.say("Download CSV", "下载 CSV")) }
             }
             div .card.flush { (table(viewer, &devices[..devices.len().min(SHOWN)])) }

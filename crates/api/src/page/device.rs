@@ -116,8 +116,8 @@ fn actions(viewer: &Viewer, device: &Facts) -> Markup {
         button .primary { (viewer.say("Start", "开始")) }
     };
     let mark = viewer.fill(
-        "Mark {} offline until its next sign of life? This raises an alert.",
-        "将 {} 标记为离线，直到再次通信？这会触发告警。",
+        "Mark {} offline until its next sign of life?",
+        "将 {} 标记为离线，直到再次通信？",
         name,
     );
     let delete = viewer.fill("Delete {}, with its history and any sensors? If it is heard again, it may register afresh.", "删除 {} 及其历史记录和下挂传感器？再次通信时它可能重新注册。", name);
@@ -145,7 +145,9 @@ fn edit(viewer: &Viewer, Facts { name, registration, .. }: &Facts) -> Markup {
             }
         }
         @if registration.parent.is_none() {
-            (text("tenant", viewer.say("Tenant", "租户"), Some(&registration.tenant)))
+            label { (viewer.say("Tenant", "租户"))
+                input name="tenant" value=(registration.tenant) pattern=r"[\w\-.:]{1,64}" title=(viewer.say("Letters, digits and _ - . :", "只能用字母、数字或 _ - . :"));
+            }
             label { (viewer.say("Heartbeat period, in seconds", "心跳周期（秒）"))
                 input type="number" name="period_s" min="1" max="86400" step="any" value=[registration.period.map(Span::as_secs_f64)] placeholder=(viewer.say("Its own", "按设备自身"));
             }

@@ -89,6 +89,7 @@ fn changes(viewer: &Viewer, report: &Report) -> Markup {
                 @if effective > 0 { button #confirm-import .primary { (viewer.count(effective, ["Import 1 device", "Import {} devices", "导入 {} 台设备"])) } }
             }
         }
+        @if !["UTF-8", "xlsx"].contains(&&*report.format) { p .muted { (viewer.fill("The file was read as {}.", "文件按 {} 编码读取。", &report.format)) } }
         @if !report.ignored_columns.is_empty() { p .muted { (viewer.fill("Columns that are not used: {}", "未使用的列：{}", report.ignored_columns.join(", "))) } }
         @if !report.imported && effective > 0 {
             table {

@@ -67,7 +67,7 @@ async fn one_view(viewer: &Viewer, id: i64) -> Result<View> {
         div #incident data-live {
             (viewer.incident_list(std::slice::from_ref(&incident)))
             @if !members.is_empty() {
-                section { h2 { (viewer.say("The outages that it speaks for", "包含的离线")) } (viewer.incident_list(&members)) (pager) }
+                section { h2 { (viewer.say("The outages that it speaks for", "相关的离线事件")) } (viewer.incident_list(&members)) (pager) }
             } @else if !incident.listed.is_empty() {
                 section {
                     h2 { (viewer.say("The sensors behind it", "下挂的传感器")) }
@@ -87,7 +87,7 @@ impl Viewer {
                 li .closed[incident.closed.is_some()] .seen[incident.acknowledged.is_some()] {
                     div {
                         a .cause href={ "/incidents/" (incident.id) } { (self.cause(incident)) }
-                        @if let Some(id) = &subject.device { " " a href=(device_link(id)) { bdi { (subject.name.as_deref().unwrap_or(id)) } } }
+                        @if let Some(id) = &subject.device { span .wide.muted { " · " } a href=(device_link(id)) { bdi { (subject.name.as_deref().unwrap_or(id)) } } }
                         small { (self.circumstances(incident).join(" · ")) }
                     }
                     (self.acknowledgement(incident))

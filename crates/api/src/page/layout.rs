@@ -55,14 +55,14 @@ impl Viewer {
                 StatusCode::NOT_FOUND => self.say("Not found", "未找到"),
                 _ => self.say("This cannot be shown", "无法显示"),
             };
-            let body = html! {
+            let body = html! { div #problem data-live {
                 h1 { (title) }
                 p {
                     @if status == StatusCode::NOT_FOUND { (self.say("It may have been deleted.", "它可能已被删除。")) }
                     @else { (problem.detail) }
                 }
                 p { a href="/devices" { (self.say("All devices", "全部设备")) } }
-            };
+            } };
             View { title: title.to_owned(), body }
         });
         let mut response = self.fragment(status, self.frame(&view));

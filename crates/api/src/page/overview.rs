@@ -69,6 +69,14 @@ fn headline(viewer: &Viewer, counts: Counts, incidents: &[Incident]) -> String {
             counts.of(State::Recovering),
             ["1 device is recovering", "{} devices are recovering", "{} 台设备正在恢复"],
         ),
+        0 if counts.of(State::Inactive) > 0 => viewer.count(
+            counts.of(State::Inactive),
+            [
+                "1 device has never been heard",
+                "{} devices have never been heard",
+                "{} 台设备从未通信",
+            ],
+        ),
         0 => viewer.say("No device is offline", "没有设备离线").to_owned(),
         offline => viewer
             .count(offline, ["1 device is offline", "{} devices are offline", "{} 台设备离线"]),
@@ -100,7 +108,7 @@ fn region_tiles(viewer: &Viewer, mut regions: Vec<RegionCounts>) -> Markup {
         let worst =
             STATES.into_iter().find(|state| counts.of(*state) > 0).unwrap_or(State::Inactive);
         html! {
-            a .card.(class_of(worst)) href=(devices_link(&filters)) {
+            a .card.(class_of(worst)) href=[region.as_ref().map(|_| devices_link(&filters))] {
                 strong { (region.as_deref().unwrap_or(viewer.say("No region", "未分区域"))) }
                 @if has_tenants { small { (tenant) } }
                 svg viewBox="0 0 1000 6" preserveAspectRatio="none" aria-hidden="true" {
@@ -131,7 +139,7 @@ async fn online_plot(viewer: &Viewer) -> Result<Markup> {
     let counts = viewer.app.aggregator.store().online_counts(&viewer.scope, day_ago).await?;
     let Some(first) = counts.first() else { return Ok(html! {}) };
     let period =
-        Period { from: first.at.clamp(day_ago, viewer.now - Span::minutes(4)), to: viewer.now };
+        Period { from: first.at.clamp(day_ago, viewer.now - Span::minutes(1)), to: viewer.now };
     let points = counts
         .iter()
         .flat_map(|it| [(it.at, it.least.into()), (it.at + Span::secs(20), it.last.into())]);

@@ -32,7 +32,9 @@ async function refresh() {
       const signal = AbortSignal.timeout?.(FETCH_TIMEOUT_MS);
       const response = await fetch(location.href, { headers, signal });
       const page = new DOMParser().parseFromString(await response.text(), "text/html");
-      if (!page.getElementById("health")) throw new Error("a proxy answered, and not stillup");
+      if (response.status >= 500 || !page.getElementById("health")) throw new Error("no view");
+      // Another tab has switched the language.
+      if (page.documentElement.lang !== document.documentElement.lang) location.reload();
       take(page);
       refreshed = Date.now();
     }
@@ -72,7 +74,8 @@ function replace(part, fresh) {
   const focused = stops(part).find((stop) => stop === document.activeElement);
   part.replaceWith(fresh);
   const same = focused && stops(fresh).find((stop) => nameOf(stop) === nameOf(focused));
-  if (same instanceof HTMLElement) same.focus({ preventScroll: true });
+  const next = same ?? (focused && document.getElementById("main"));
+  if (next instanceof HTMLElement) next.focus({ preventScroll: true });
 }
 
 /** A hidden tab holds no connection, because a browser allows only six. */
@@ -100,11 +103,26 @@ function bodyOf(form) {
   for (const field of form.elements) {
     if (!(field instanceof HTMLInputElement || field instanceof HTMLSelectElement)) continue;
     const { name, type, value } = field;
+    // So that it undoes nothing that someone else has changed meanwhile.
+    if (form.dataset.method === "PUT" && isUntouched(field)) continue;
     if (value === "") body[name] = null;
     else if ("fromNow" in field.dataset) body[name] = new Date(serverNow() + Number(value)).toISOString();
     else body[name] = type === "number" ? Number(value) : value;
   }
   return JSON.stringify(body);
+}
+
+/** @param {HTMLInputElement | HTMLSelectElement} field */
+function isUntouched(field) {
+  if (field instanceof HTMLInputElement) return field.value === field.defaultValue;
+  return field.selectedOptions[0]?.defaultSelected;
+}
+
+/** @param {Element | null} details */
+function close(details) {
+  details?.removeAttribute("open");
+  details?.querySelector("form")?.reset();
+  details?.querySelector("summary")?.focus();
 }
 
 /** A phone's clock may be wrong. */
@@ -118,10 +136,13 @@ function serverNow() {
  */
 async function busy(form, work) {
   if (form.ariaBusy) return;
+  const file = form.querySelector("[type=file]");
   form.ariaBusy = "true";
+  file?.setAttribute("disabled", "");
   const problem = await work().catch(() => document.body.dataset.unreachable ?? "");
   form.querySelector("output")?.replaceChildren(problem);
   form.ariaBusy = null;
+  file?.removeAttribute("disabled");
 }
 
 /**
@@ -131,7 +152,7 @@ async function busy(form, work) {
 async function act(form, then) {
   const response = await fetch(form.action, { method: form.dataset.method, body: bodyOf(form) });
   if (!response.ok) return String((await response.json()).detail);
-  form.closest("details")?.removeAttribute("open");
+  close(form.closest("details"));
   if (then) location.assign(then);
   else await refresh();
   return "";
@@ -202,7 +223,7 @@ document.addEventListener("click", ({ target }) => {
 document.addEventListener("keydown", (event) => {
   const search = document.getElementById("search");
   const isTyping = event.target instanceof HTMLInputElement;
-  if (event.key === "Escape") document.querySelector("details[open]")?.removeAttribute("open");
+  if (event.key === "Escape") close(document.querySelector("details[open]"));
   if (event.key === "/" && search && !isTyping) {
     event.preventDefault();
     search.focus();
@@ -216,6 +237,13 @@ setInterval(() => {
     follow();
   }
 }, 1000);
+
+// The cookie has the language now, and each refresh would set it again.
+const here = new URL(location.href);
+if (here.searchParams.has("lang") && document.cookie.includes("stillup_lang=")) {
+  here.searchParams.delete("lang");
+  history.replaceState(null, "", here);
+}
 
 const hadZone = document.cookie.includes(`stillup_zone=${zone}`);
 document.cookie = `stillup_zone=${zone}; Path=/; Max-Age=31536000; SameSite=Lax`;

@@ -19,8 +19,7 @@ use crate::problem::Result;
 use crate::repair::{Finding, Repair};
 use crate::uptime::{Share, Uptime, shares};
 
-const RANGES: [(&str, Span); 5] = [
-    ("10m", Span::minutes(10)),
+const RANGES: [(&str, Span); 4] = [
     ("1h", Span::hours(1)),
     ("24h", Span::hours(24)),
     ("7d", Span::hours(7 * 24)),
@@ -34,19 +33,14 @@ const MAX_PLOTS: usize = 12;
 
 pub async fn show(viewer: &Viewer, device: &Facts) -> Result<Markup> {
     let latest = history::page(&viewer.app, &viewer.scope, device, None, REPAIRS_WITHIN).await?;
-    // A new device would be a sliver in a whole day.
-    let age = latest
-        .items
-        .last()
-        .filter(|it| it.entry.transition.version == 1)
-        .map(|it| viewer.now - it.entry.transition.at);
-    let fitting = RANGES[..2].iter().find(|(_, length)| age.is_some_and(|age| age < *length));
-    let range = *RANGES
-        .iter()
-        .find(|(name, _)| *name == viewer.param("range"))
-        .or(fitting)
-        .unwrap_or(&RANGES[2]);
-    let period = Period { from: viewer.now - range.1, to: viewer.now };
+    let range =
+        *RANGES.iter().find(|(name, _)| *name == viewer.param("range")).unwrap_or(&RANGES[1]);
+    // A new device would be a sliver in a whole day. Replayed readings may be older than it is.
+    let first = latest.items.last().map(|it| &it.entry.transition).filter(|it| it.version == 1);
+    let age = first
+        .filter(|_| viewer.param("range").is_empty())
+        .map(|it| (viewer.now - it.at).max(Span::minutes(1)));
+    let period = Period { from: viewer.now - age.unwrap_or(range.1).min(range.1), to: viewer.now };
     let page = history::page(
         &viewer.app,
         &viewer.scope,
@@ -61,7 +55,7 @@ pub async fn show(viewer: &Viewer, device: &Facts) -> Result<Markup> {
                 h2 { (viewer.say("Timeline", "时间线")) }
                 nav .tabs aria-label=(viewer.say("Range", "时间范围")) {
                     @for (name, length) in RANGES {
-                        a href={ (viewer.link(&[("range", name)])) "#timeline" } aria-current=[(name == range.0).then_some("true")] { (viewer.span(length)) }
+                        a href={ (viewer.link(&[("range", name)])) "#timeline" } aria-current=[(name == range.0 && length == period.to - period.from).then_some("true")] { (viewer.span(length)) }
                     }
                 }
             }

@@ -111,8 +111,13 @@ impl Viewer {
     }
 
     pub fn axis(&self, Period { from, to }: Period) -> Markup {
-        let format =
-            if to - from > Span::hours(48) { self.say("%-d %b", "%-m月%-d日") } else { "%H:%M" };
+        let format = if to - from > Span::hours(48) {
+            self.say("%-d %b", "%-m月%-d日")
+        } else if to - from > Span::minutes(20) {
+            "%H:%M"
+        } else {
+            "%H:%M:%S"
+        };
         html! {
             div .axis aria-hidden="true" {
                 @for quarter in 0..4 { span { (self.local(from + (to - from) * quarter / 4).strftime(format)) } }

@@ -7,6 +7,14 @@ use super::Viewer;
 impl Viewer {
     pub fn verdict(&self, device: &Facts, profile: &Profile) -> String {
         let status = &device.status;
+        if status.is_removed() {
+            return self
+                .say(
+                    "It was removed from its gateway's configuration, and can be deleted.",
+                    "它已从网关配置中移除，可以删除。",
+                )
+                .to_owned();
+        }
         let (since, heard) = (
             self.clock(status.state_changed),
             status.last_seen.map(|at| self.clock(at)).unwrap_or_default(),
@@ -21,7 +29,7 @@ impl Viewer {
             ),
             false => self.say(
                 format!("expected every {period}, timeout {timeout}"),
-                format!("应每 {period}通信一次，超时 {timeout}"),
+                format!("应每 {period}通信一次，超时阈值 {timeout}"),
             ),
         };
         let (signs, needed) = (status.signs, profile.confirmations);
@@ -57,7 +65,7 @@ impl Viewer {
     /// What else the reader should know.
     pub fn cautions(&self, device: &Facts, unverified: bool) -> Vec<String> {
         let rare = &device.status.rare;
-        let fault = rare.fault.as_ref().map(|fault| {
+        let fault = rare.fault.as_ref().filter(|_| !device.status.is_removed()).map(|fault| {
             let detail = if fault.detail.is_empty() {
                 String::new()
             } else {

@@ -8,6 +8,8 @@ use serde_json::{Map, Value, json};
 use stillup_presence::State;
 use stillup_protocol::{DeviceId, Span, Timestamp};
 
+use stillup_shell::ConfigError;
+
 use super::show::{field, fields, items, rows, text};
 use super::{Client, import};
 
@@ -215,6 +217,9 @@ pub fn run(client: &Client, command: Command) -> anyhow::Result<()> {
                 format!("Deleted {id}.")
             }),
         Command::Maintenance { id, end: true, .. } => end_maintenance(client, &id),
+        Command::Maintenance { length: Some(Span::ZERO), .. } => {
+            anyhow::bail!(ConfigError("--for: it must be longer than 0s".to_owned()))
+        }
         Command::Maintenance { id, length, note, .. } => {
             let window =
                 json!({ "device": id, "until": length.map(|it| now() + it), "note": note });

@@ -59,11 +59,15 @@ fn summary(report: &Value, dry_run: bool) -> String {
             ("REGION", "region"),
             ("TYPE", "type"),
             ("PROFILE", "profile"),
+            ("PERIOD", "period_s"),
         ];
         lines.push(rows(list(report, "changes"), columns, "") + "\n");
     }
     if !list(report, "ignored_columns").is_empty() {
         lines.push(format!("Columns that are not used: {}.", text(&report["ignored_columns"])));
+    }
+    if !["UTF-8", "xlsx"].contains(&&*text(&report["format"])) {
+        lines.push(format!("The file was read as {}.", text(&report["format"])));
     }
     let opening = if dry_run { "A dry run, so nothing was changed" } else { "Imported" };
     lines.push(format!(

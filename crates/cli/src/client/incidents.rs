@@ -20,7 +20,7 @@ pub enum Command {
     Acknowledge { id: i64 },
 }
 
-#[derive(Args, Default)]
+#[derive(Args)]
 pub struct Filter {
     /// Closed ones too
     #[arg(long)]
@@ -37,8 +37,8 @@ pub struct Filter {
     limit: Option<usize>,
 }
 
-pub fn run(client: &Client, command: Option<Command>) -> anyhow::Result<()> {
-    let answer = match command.unwrap_or_else(|| Command::List(Filter::default())) {
+pub fn run(client: &Client, command: Command) -> anyhow::Result<()> {
+    let answer = match command {
         Command::List(filter) => return list(client, filter),
         Command::Show { id } => client.get(&format!("incidents/{id}"), &[])?,
         Command::Acknowledge { id } => {

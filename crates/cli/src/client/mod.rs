@@ -90,7 +90,12 @@ impl Client {
     ) -> anyhow::Result<Response<ureq::Body>> {
         let response = self.send(request, body)?;
         if !response.status().is_success() {
-            bail!(show::text(&self.read(response)?["detail"]));
+            let detail = show::text(&self.read(response)?["detail"]);
+            bail!(if detail.starts_with("no such route") {
+                format!("{} has no API at that path; check --url", self.host)
+            } else {
+                detail
+            });
         }
         Ok(response)
     }

@@ -125,3 +125,19 @@ fn a_steady_lag_delays_verdicts_by_as_much() {
     }
     rig.expect(&["95 alive OFFLINE/TIMEOUT", "95 dead OFFLINE/TIMEOUT"]);
 }
+
+#[test]
+fn two_short_outages_of_ours_that_each_swallow_a_heartbeat_raise_no_alarm() {
+    let mut rig = Rig::with(Profile { period: Span::secs(300), k: 2.5, ..Profile::default() });
+    ["alive", "dead"].iter().for_each(|id| rig.beat(id));
+    rig.skip();
+    for _ in 0..2 {
+        rig.wait(290.0);
+        rig.restart(10.0);
+    }
+    rig.wait(300.0);
+    rig.beat("alive");
+    rig.wait(100.0);
+    rig.expect(&["930 dead OFFLINE/TIMEOUT"]);
+    assert!(!rig.presence.is_in_grace());
+}

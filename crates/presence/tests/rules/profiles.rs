@@ -78,3 +78,21 @@ fn a_profile_in_use_cannot_go_and_the_others_keep_their_devices() {
     rig.wait(60.0);
     rig.expect(&["0 a ONLINE/HEARTBEAT", "32 a OFFLINE/LWT"]);
 }
+
+#[test]
+fn a_device_that_is_slower_than_its_new_profile_keeps_its_period_until_it_speeds_up() {
+    let mut rig = Rig::new();
+    let beat = |rig: &mut Rig, times, secs| {
+        (0..times).for_each(|_| {
+            rig.beat("a");
+            rig.wait(secs);
+        })
+    };
+    beat(&mut rig, 2, 30.0);
+    set_default(&mut rig, Profile { period: Span::secs(5), ..Profile::default() });
+    beat(&mut rig, 9, 30.0);
+    assert_eq!(rig.device("a").timeout, Span::secs(90));
+    beat(&mut rig, 20, 5.0);
+    assert_eq!(rig.device("a").timeout, Span::secs(15));
+    rig.expect(&["0 a ONLINE/HEARTBEAT"]);
+}

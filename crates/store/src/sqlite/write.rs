@@ -10,14 +10,24 @@ use stillup_protocol::{BootId, Fault};
 use super::read::{all, feed_end, number};
 use crate::{Batch, Origin};
 
-/// Fewer transitions are inserted in order of id, which fills their own pages better.
-const SORTED_FROM: usize = 2000;
+/// A batch with more transitions than this touches pages all over the file.
+const BURST: usize = 2000;
+/// When the log is folded into the file. A burst's commits rewrite the same pages, so it waits
+/// until they are over, or the log has 1 GiB.
+const LOG_PAGES: i64 = 1000;
+const BURST_LOG_PAGES: i64 = 1 << 18;
 
 pub(super) fn execute(db: &Connection, sql: &str, params: impl Params) -> Result<()> {
     db.prepare_cached(sql)?.execute(params).map(drop)
 }
 
 pub fn commit(db: &mut Connection, batch: &Batch) -> Result<()> {
+    let is_burst = batch.changes.transitions.len() > BURST && batch.changes.devices.len() < BURST;
+    db.pragma_update(
+        None,
+        "wal_autocheckpoint",
+        if is_burst { BURST_LOG_PAGES } else { LOG_PAGES },
+    )?;
     let db = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
     if batch.number <= number(&db, "SELECT last_batch FROM shards WHERE shard = 0", [])? {
         return Ok(());
@@ -52,7 +62,7 @@ fn changes(db: &Connection, changes: &Changes) -> Result<()> {
     statuses.into_iter().try_for_each(|(key, it)| status(db, *key, it))?;
     changes.sightings.iter().try_for_each(|it| sighting(db, it))?;
     let mut transitions: Vec<_> = (feed_end(db)? + 1..).zip(&changes.transitions).collect();
-    if transitions.len() > SORTED_FROM {
+    if transitions.len() > BURST {
         transitions.sort_by_key(|(_, it)| it.key);
     }
     transitions.into_iter().try_for_each(|(id, it)| transition(db, id, it))?;

@@ -8,6 +8,7 @@ mod broker;
 mod footprint;
 mod heartbeat;
 mod million;
+mod page;
 mod queries;
 mod readings;
 mod rig;
@@ -19,7 +20,8 @@ use std::process::ExitCode;
 
 const USAGE: &str = "usage: tests/bench NAME
   the agent:       footprint | traffic | kills
-  the aggregator:  heartbeat | million [MINUTES] | storm | queries | readings | ttl | broker | availability";
+  the aggregator:  heartbeat | million [MINUTES] | storm [DEVICES] | queries | readings | ttl |
+                   broker | availability | page";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -34,7 +36,11 @@ fn main() -> ExitCode {
         ["heartbeat"] => heartbeat::run(),
         ["million"] => million::steady(10),
         ["million", minutes] if let Ok(minutes @ 3..) = minutes.parse() => million::steady(minutes),
-        ["storm"] => million::storm(),
+        ["storm"] => million::storm(million::DEVICES),
+        ["storm", devices] if let Ok(devices @ 100_000..) = devices.parse() => {
+            million::storm(devices)
+        }
+        ["page"] => page::run(),
         ["queries"] => queries::run(),
         ["readings"] => readings::run(),
         ["ttl"] => ttl::run(),

@@ -12,12 +12,12 @@ const STORM: u32 = 100_000;
 /// For all to register, and for the store and its followers to catch up.
 const WARM_UP_S: u64 = 120;
 
-fn start(arguments: &str) -> (Mosquitto, Server, Process) {
+fn start(devices: u32, arguments: &str) -> (Mosquitto, Server, Process) {
     let broker = Mosquitto::start();
     let server = aggregator(&broker, "");
     let (load, started) =
-        (load(broker.port, &format!("--devices {DEVICES} {arguments}")), Instant::now());
-    wait(|| server.count("online") == u64::from(DEVICES));
+        (load(broker.port, &format!("--devices {devices} {arguments}")), Instant::now());
+    wait(|| server.count("online") == u64::from(devices));
     println!("all ONLINE after {:.0} s; {}", started.elapsed().as_secs_f64(), trouble(&server));
     pause(WARM_UP_S as f64 - 10.0 - started.elapsed().as_secs_f64().min(100.0));
     (broker, server, load)
@@ -26,10 +26,10 @@ fn start(arguments: &str) -> (Mosquitto, Server, Process) {
 /// One in a hundred dies, so that there are verdicts to time.
 pub fn steady(minutes: u64) {
     let (dead, seconds) = (DEVICES / 100, minutes * 60);
-    let (_broker, mut server, _load) = start(&format!(
-        "--die {dead} --die-at {WARM_UP_S}s --duration {}s",
-        WARM_UP_S + seconds + 120
-    ));
+    let (_broker, mut server, _load) = start(
+        DEVICES,
+        &format!("--die {dead} --die-at {WARM_UP_S}s --duration {}s", WARM_UP_S + seconds + 120),
+    );
     let seen = watch(&server);
     let sample =
         || (cpu_s(&server.process), written_bytes(&server.process), server.metric(HEARTBEATS));
@@ -77,12 +77,15 @@ pub fn steady(minutes: u64) {
 }
 
 /// Wills make every verdict fall due in the same instant.
-pub fn storm() {
+pub fn storm(devices: u32) {
     let began = now_ms();
-    let (_broker, server, _load) = start(&format!(
-        "--die {STORM} --wills --die-at {WARM_UP_S}s --return-at {}s --duration 5m",
-        WARM_UP_S + 25
-    ));
+    let (_broker, server, _load) = start(
+        devices,
+        &format!(
+            "--die {STORM} --wills --die-at {WARM_UP_S}s --return-at {}s --duration 5m",
+            WARM_UP_S + 25
+        ),
+    );
     let seen = watch(&server);
     wait(|| seen.lock().unwrap().len() >= 3 * STORM as usize);
     let seen = seen.lock().unwrap();
