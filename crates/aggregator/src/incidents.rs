@@ -15,6 +15,9 @@ use crate::{Feed, Shared};
 
 const TICK: Span = Span::secs(1);
 const NEVER_HEARD_INTERVAL: Span = Span::secs(2);
+const BURST: usize = 2000;
+/// In tenths of a tick.
+const BURST_WAITS: usize = 50;
 const PAGE: usize = 5000;
 
 pub(crate) enum Request {
@@ -90,7 +93,8 @@ impl Driver {
     ) -> Result<std::convert::Infallible, StoreError> {
         let mut answer: Option<(oneshot::Sender<bool>, bool)> = None;
         loop {
-            self.advance().await?;
+            self.let_burst_pass().await;
+ self.advance().await?;
             answer.take().map(|(reply, applied)| reply.send(applied));
             let wait = self
                 .incidents
@@ -101,6 +105,16 @@ impl Driver {
                 Some((request, reply)) = requests.recv() => answer = Some((reply, self.serve(request).await?)),
                 () = tokio::time::sleep(wait.duration()) => {}
             }
+        }
+    }
+
+    /// Incidents share the store's one writer, and a burst of verdicts goes first.
+    async fn let_burst_pass(&self) {
+        for _ in 0..BURST_WAITS {
+            if self.shared.health.signs().waiting_transitions < BURST {
+                return;
+            }
+            tokio::time::sleep((TICK / 10).duration()).await;
         }
     }
 
