@@ -1,6 +1,6 @@
 use std::sync::{Arc, Mutex};
 
-use rumqttc::{Event, MqttOptions, Packet, Publish, QoS};
+use rumqttc::{Event, MqttOptions, Packet, Publish, QoS, SubscribeReasonCode};
 use serde_json::Value;
 
 use crate::until;
@@ -9,31 +9,59 @@ use crate::until;
 pub struct Client {
     client: rumqttc::Client,
     incoming: Arc<Mutex<Vec<Packet>>>,
+    reader: std::thread::JoinHandle<()>,
 }
 
 impl Client {
     pub fn connect(port: u16) -> Self {
-        let mut options =
-            MqttOptions::new(format!("test-{}", rand::random::<u32>()), "127.0.0.1", port);
+        Self::with(MqttOptions::new(format!("test-{}", rand::random::<u32>()), "127.0.0.1", port))
+    }
+
+    /// `None` if the broker refuses it.
+    pub fn try_with(options: MqttOptions) -> Option<Self> {
+        let client = Self::with(options);
+        until("the broker's answer", || {
+            client.has_ended() || !client.incoming.lock().unwrap().is_empty()
+        });
+        Some(client).filter(|it| !it.has_ended())
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.reader.is_finished()
+    }
+
+    pub fn may_subscribe(&self, filter: &str) -> bool {
+        self.confirmed(
+            |packet| matches!(packet, Packet::SubAck(_)),
+            || self.client.subscribe(filter, QoS::AtLeastOnce),
+        );
+        let is_granted = |packet: &Packet| {
+            if let Packet::SubAck(it) = packet {
+                Some(it.return_codes != [SubscribeReasonCode::Failure])
+            } else {
+                None
+            }
+        };
+        self.incoming.lock().unwrap().iter().rev().find_map(is_granted).unwrap()
+    }
+
+    fn with(mut options: MqttOptions) -> Self {
         options.set_max_packet_size(1 << 24, 1 << 24);
         let (client, mut connection) = rumqttc::Client::new(options, 64);
         let incoming = Arc::new(Mutex::new(Vec::new()));
         let received = incoming.clone();
-        std::thread::spawn(move || {
+        let reader = std::thread::spawn(move || {
             for event in connection.iter().map_while(Result::ok) {
                 if let Event::Incoming(packet) = event {
                     received.lock().unwrap().push(packet);
                 }
             }
         });
-        Self { client, incoming }
+        Self { client, incoming, reader }
     }
 
     pub fn subscribe(self, filter: &str) -> Self {
-        self.confirmed(
-            |packet| matches!(packet, Packet::SubAck(_)),
-            || self.client.subscribe(filter, QoS::AtLeastOnce),
-        );
+        assert!(self.may_subscribe(filter));
         self
     }
 

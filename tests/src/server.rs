@@ -17,6 +17,8 @@ pub struct Server {
     pub directory: TempDir,
     pub http_port: u16,
     pub mqtt_port: u16,
+    /// Sent with each request.
+    pub token: Option<String>,
 }
 
 /// An RFC 3339 time from the API, in milliseconds since 1970.
@@ -45,7 +47,7 @@ impl Server {
         std::fs::write(directory.path().join("stillup.toml"), config).unwrap();
         let process = Process::spawn(&mut Self::command(&directory));
         wait_for_port(http_port);
-        Self { process, directory, http_port, mqtt_port }
+        Self { process, directory, http_port, mqtt_port, token: None }
     }
 
     pub fn command(directory: &TempDir) -> Command {
@@ -62,6 +64,14 @@ impl Server {
             .arg("--config")
             .arg(self.directory.path().join("stillup.toml"));
         command
+    }
+
+    /// `arguments` are those of `token create`.
+    pub fn new_token(&self, arguments: &str) -> String {
+        crate::run(&mut self.beside(&format!("token create {arguments}")))
+            .success()
+            .trim_end()
+            .to_owned()
     }
 
     /// Runs a command that works through the API.
@@ -107,7 +117,11 @@ impl Server {
 
     pub fn request(&self, method: &str, path: &str) -> ureq::http::request::Builder {
         let root = if path.starts_with('/') { "" } else { "/api/v1/" };
-        ureq::http::Request::builder()
+        self.token
+            .iter()
+            .fold(ureq::http::Request::builder(), |it, token| {
+                it.header("authorization", format!("Bearer {token}"))
+            })
             .method(method)
             .uri(format!("http://127.0.0.1:{}{root}{path}", self.http_port))
     }

@@ -94,7 +94,7 @@ impl Driver {
         let mut answer: Option<(oneshot::Sender<bool>, bool)> = None;
         loop {
             self.let_burst_pass().await;
- self.advance().await?;
+            self.advance().await?;
             answer.take().map(|(reply, applied)| reply.send(applied));
             let wait = self
                 .incidents

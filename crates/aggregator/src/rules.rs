@@ -17,6 +17,13 @@ pub struct Rules {
 }
 
 impl Rules {
+    /// The device that a source takes a message to be from.
+    pub fn mapped_id(&self, topic: &str, payload: &[u8]) -> Option<String> {
+        let (source, captures) =
+            self.sources.iter().find_map(|it| Some((it, it.topic.captures(topic)?)))?;
+        source.read(&captures, Some(payload)).ok().map(|mapped| mapped.id)
+    }
+
     /// What the intake subscribes to.
     pub fn filters(&self, topics: &Topics, client_id: &str) -> Vec<String> {
         let own = Channel::FROM_DEVICE.map(|channel| topics.device("+", channel));

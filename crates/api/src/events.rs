@@ -1,5 +1,6 @@
 //! Transitions as server-sent events.
 
+use axum::Extension;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
@@ -7,8 +8,8 @@ use axum::response::sse::{Event, KeepAlive, Sse};
 use futures_util::{StreamExt, stream};
 use tokio::sync::OwnedSemaphorePermit;
 
+use crate::access::{Access, ended};
 use crate::problem::{Problem, Result};
-use crate::request::Caller;
 use crate::{App, MAX_EVENT_STREAMS, schemas};
 
 /// Transitions as server-sent events
@@ -19,7 +20,7 @@ use crate::{App, MAX_EVENT_STREAMS, schemas};
 )]
 pub async fn stream(
     State(app): State<App>,
-    Caller(scope): Caller,
+    Extension(access): Extension<Access>,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse> {
     let end = app.aggregator.store().feed_end().await?;
@@ -30,7 +31,7 @@ pub async fn stream(
     };
     let slot = take_slot(&app)?;
     // On a store error the stream ends, and the client resumes from its last id.
-    let feed = app.aggregator.feed(scope, after.min(end));
+    let feed = app.aggregator.feed(access.scope.clone(), after.min(end));
     let pages = stream::unfold((feed, slot), async |(mut feed, slot)| {
         Some((feed.next().await.ok()?, (feed, slot)))
     });
@@ -38,7 +39,7 @@ pub async fn stream(
         .flat_map(stream::iter)
         .map(|entry| Event::default().id(entry.id.to_string()).json_data(entry));
     let opening = stream::iter([Ok(Event::default().comment(format!("after {}", after.min(end))))]);
-    let events = opening.chain(events).take_until(app.stop.cancelled_owned());
+    let events = opening.chain(events).take_until(ended(app, access));
     Ok(Sse::new(events).keep_alive(KeepAlive::default()))
 }
 

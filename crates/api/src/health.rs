@@ -3,8 +3,10 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use serde_json::{Value, json};
 use stillup_aggregator::Readiness;
+use stillup_presence::Scope;
 
 use crate::problem::{Problem, Result};
+use crate::request::Caller;
 use crate::{App, schemas};
 
 /// Whether the process runs
@@ -21,8 +23,17 @@ pub async fn alive() -> Json<Value> {
     get, path = "/readyz", tag = "health", operation_id = "check_ready",
     responses((status = 200, description = "OK", body = schemas::Health))
 )]
-pub async fn ready(State(app): State<App>) -> Result<Json<Value>> {
-    let Readiness { problems, warnings, .. } = app.aggregator.readiness();
+pub async fn ready(State(app): State<App>, caller: Result<Caller>) -> Result<Json<Value>> {
+    let Readiness { mut problems, mut warnings, .. } = app.aggregator.readiness();
+    // Causes name hosts and topics.
+    if !matches!(caller, Ok(Caller(Scope::All))) {
+        warnings.clear();
+        problems = problems
+            .first()
+            .map(|_| "not ready; a token for all tenants shows why".to_owned())
+            .into_iter()
+            .collect();
+    }
     if problems.is_empty() {
         return Ok(Json(json!({ "status": "ready", "warnings": warnings })));
     }

@@ -50,6 +50,8 @@ pub async fn page(
     entries.retain(|entry| entry.id != cursor);
     let next_cursor = cut_page(&mut entries, limit, |last| last.id.to_string());
 
+    // What a device did under another tenant stays that tenant's.
+    entries.retain(|entry| scope.admits(&entry.transition.tenant));
     let gateway = match &device.registration.parent {
         Some(parent) => Some(Device::find(app, scope, parent).await?.0),
         None => None,

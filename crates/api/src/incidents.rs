@@ -9,6 +9,7 @@ use stillup_presence::incidents::Incident;
 use stillup_protocol::words;
 use stillup_store::{Delivery, DeliveryState, IncidentFilter, incident_json};
 
+use crate::access::require_all;
 use crate::problem::{Problem, Result};
 use crate::request::{Caller, Number, Page, Query, cut_page};
 use crate::{App, schemas};
@@ -86,16 +87,6 @@ pub async fn acknowledge(
         return Err(Problem::new(StatusCode::CONFLICT, "the incident is closed already"));
     }
     show(State(app), Caller(scope), Number(id)).await
-}
-
-/// Notifiers serve all tenants, so no one tenant may see them.
-fn require_all(scope: &Scope) -> Result<()> {
-    match scope {
-        Scope::All => Ok(()),
-        Scope::Tenant(_) => {
-            Err(Problem::new(StatusCode::FORBIDDEN, "this is not for a single tenant"))
-        }
-    }
 }
 
 /// Messages to notifiers, newest first

@@ -1,5 +1,6 @@
 //! The HTTP API and the web page.
 
+mod access;
 mod availability;
 mod devices;
 mod events;
@@ -23,10 +24,10 @@ mod uptime;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::serve::ListenerExt;
+use axum::serve::Listener;
 use stillup_aggregator::Handle;
 use stillup_protocol::Topics;
-use tokio::net::TcpListener;
+use stillup_store::Credentials;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
@@ -47,12 +48,16 @@ struct App {
     /// Large reports take turns, so that they leave the store's readers to other queries.
     reports: Arc<Semaphore>,
     imports: Arc<Semaphore>,
-    connect: Arc<Connect>,
+    site: Arc<Site>,
 }
 
-/// What the page tells an empty fleet about connecting a device.
-pub struct Connect {
-    /// `None` for the one that the page is served from.
+/// How this installation is reached.
+pub struct Site {
+    pub credentials: Arc<Credentials>,
+    /// The host names that are answered before the first token is made. `None` for any.
+    pub token_free_names: Option<Vec<String>>,
+    pub has_tls: bool,
+    /// For the page to tell an empty fleet. `None` for the host that it is served from.
     pub broker_host: Option<String>,
     pub broker_port: u16,
     pub topics: Topics,
@@ -60,9 +65,9 @@ pub struct Connect {
 
 /// Serves until `stop` is cancelled, then lets the requests in hand finish.
 pub async fn serve(
-    listener: TcpListener,
+    listener: impl Listener<Addr: std::fmt::Debug>,
     aggregator: Handle,
-    connect: Connect,
+    site: Site,
     stop: CancellationToken,
 ) {
     let event_streams = Arc::new(Semaphore::new(MAX_EVENT_STREAMS));
@@ -72,9 +77,9 @@ pub async fn serve(
         event_streams,
         reports: Arc::new(Semaphore::new(1)),
         imports: Arc::new(Semaphore::new(MAX_IMPORTS)),
-        connect: connect.into(),
+        site: site.into(),
     };
-    let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
+
     let server = axum::serve(listener, routes::all(app))
         .with_graceful_shutdown(stop.clone().cancelled_owned());
     let drained = async {

@@ -11,7 +11,9 @@ use stillup_presence::{self as presence, Scope};
 use stillup_store::DeliveryState;
 
 use crate::App;
+use crate::access::require_all;
 use crate::problem::Result;
+use crate::request::Caller;
 
 #[derive(Default)]
 struct Text(String);
@@ -21,7 +23,8 @@ struct Text(String);
     get, path = "/metrics", tag = "health", operation_id = "show_metrics",
     responses((status = 200, description = "OK", body = String, content_type = "text/plain"))
 )]
-pub async fn show(State(app): State<App>) -> Result<impl IntoResponse> {
+pub async fn show(State(app): State<App>, Caller(scope): Caller) -> Result<impl IntoResponse> {
+    require_all(&scope)?;
     let (aggregator, mut text) = (&app.aggregator, Text::default());
     let (metrics, readiness) = (aggregator.metrics(), aggregator.readiness());
     let counts = aggregator.store().counts(&Scope::All).await?;

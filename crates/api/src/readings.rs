@@ -24,6 +24,7 @@ pub struct Feed {
 )]
 pub async fn list(
     State(app): State<App>,
+    Caller(scope): Caller,
     Device(device): Device,
     query: Query,
 ) -> Result<Json<Page<StoredReading>>> {
@@ -38,6 +39,7 @@ pub async fn list(
     let mut readings =
         app.aggregator.store().readings(device.key, period, before, limit + 1).await?;
     let next_cursor = cut_page(&mut readings, limit, |last| format!("{}_{}", last.at.0, last.id));
+    readings.retain(|reading| scope.admits(&reading.tenant));
     Ok(Json(Page { items: readings, next_cursor }))
 }
 

@@ -6,14 +6,15 @@ use std::str::FromStr;
 
 use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
-use axum::http::StatusCode;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode, header};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use stillup_presence::{Facts, Refusal, Scope};
 use stillup_protocol::{DeviceId, Timestamp};
 use stillup_store::{DeviceFilter, Period};
 
+use crate::access::Access;
 use crate::problem::{Problem, Result};
 use crate::{App, MAX_BODY_BYTES};
 
@@ -44,10 +45,13 @@ pub struct Page<T> {
 }
 
 impl FromRequestParts<App> for Caller {
-    type Rejection = Infallible;
+    type Rejection = Problem;
 
-    async fn from_request_parts(_: &mut Parts, _: &App) -> std::result::Result<Self, Infallible> {
-        Ok(Self(Scope::All))
+    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self> {
+        let access = parts.extensions.get::<Access>();
+        access
+            .map(|it| Self(it.scope.clone()))
+            .ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "send a token"))
     }
 }
 
@@ -74,7 +78,7 @@ impl FromRequestParts<App> for Device {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let Ok(Caller(scope)) = Caller::from_request_parts(parts, app).await;
+        let Caller(scope) = Caller::from_request_parts(parts, app).await?;
         let Id(id) = Id::from_request_parts(parts, app).await?;
         Self::find(app, &scope, &id).await
     }
@@ -221,4 +225,11 @@ pub fn cut_page<T>(
     let more = rows.len() > limit;
     rows.truncate(limit);
     rows.last().filter(|_| more).map(cursor)
+}
+
+pub fn cookie<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h str> {
+    let cookies = headers.get_all(header::COOKIE).iter().filter_map(|it| it.to_str().ok());
+    cookies
+        .flat_map(|it| it.split(';'))
+        .find_map(|it| it.trim().strip_prefix(name)?.strip_prefix('='))
 }

@@ -7,6 +7,7 @@ use axum::extract::DefaultBodyLimit;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use utoipa::OpenApi;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -35,6 +36,7 @@ pub fn all(app: App) -> Router {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
         })
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(axum::middleware::from_fn_with_state(app.clone(), crate::access::check))
         .layer(axum::middleware::from_fn(guard::refuse_other_sites))
         .with_state(app)
 }
@@ -80,6 +82,9 @@ async fn document() -> impl IntoResponse {
             .description("A refusal")
             .content("application/problem+json", problem)
             .build();
+        let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+        document.components.get_or_insert_default().add_security_scheme("token", bearer);
+        document.security = Some(vec![SecurityRequirement::new("token", [""; 0])]);
         for item in document.paths.paths.values_mut() {
             for operation in [&mut item.get, &mut item.put, &mut item.post, &mut item.delete]
                 .into_iter()

@@ -1,13 +1,18 @@
 //! The embedded MQTT broker. No other crate knows that it is rmqtt.
 
+mod gate;
+
 use std::io;
 use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
 use std::sync::mpsc::sync_channel;
 
 use rmqtt::context::ServerContext;
 use rmqtt::net::Builder;
 use rmqtt::server::MqttServer;
 use tokio::runtime::Runtime;
+
+pub use crate::gate::{Admission, Gate, Login};
 
 /// A publisher of anything larger is disconnected.
 const MAX_PACKET_BYTES: u32 = 4 * 1024 * 1024;
@@ -22,14 +27,14 @@ pub struct EmbeddedBroker {
 }
 
 impl EmbeddedBroker {
-    pub fn start(address: SocketAddr) -> io::Result<Self> {
+    pub fn start(address: SocketAddr, gate: Arc<dyn Gate>) -> io::Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .thread_name("broker")
             .enable_all()
             .build()?;
         let (started, outcome) = sync_channel(1);
         runtime.spawn(async move {
-            match build(address).await {
+            match build(address, gate).await {
                 Ok((server, address)) => {
                     let _ = started.send(Ok(address));
                     if let Err(error) = server.run().await {
@@ -59,7 +64,10 @@ impl Drop for EmbeddedBroker {
     }
 }
 
-async fn build(mut address: SocketAddr) -> anyhow::Result<(MqttServer, SocketAddr)> {
+async fn build(
+    mut address: SocketAddr,
+    gate: Arc<dyn Gate>,
+) -> anyhow::Result<(MqttServer, SocketAddr)> {
     if address.port() == 0 {
         // rmqtt does not tell which port it got.
         address = TcpListener::bind(address)?.local_addr()?;
@@ -69,6 +77,8 @@ async fn build(mut address: SocketAddr) -> anyhow::Result<(MqttServer, SocketAdd
         .laddr(address)
         .reuseaddr(Some(true))
         .nodelay(true)
+        // Or the gate would not be asked.
+        .allow_anonymous(false)
         .backlog(4096)
         .max_connections(MAX_CONNECTIONS)
         .max_packet_size(MAX_PACKET_BYTES)
@@ -80,6 +90,7 @@ async fn build(mut address: SocketAddr) -> anyhow::Result<(MqttServer, SocketAdd
         .plugins_config_map_add("rmqtt-retainer", "storage.type = \"ram\"")
         .build()
         .await;
+    gate::install(&context, gate).await;
     rmqtt_retainer::register(&context, true, false).await?;
     Ok((MqttServer::new(context).listener(listener).build(), address))
 }

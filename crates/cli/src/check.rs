@@ -2,13 +2,21 @@ use anyhow::ensure;
 use stillup_aggregator::try_broker;
 use stillup_presence::{Profile, Scope};
 use stillup_shell::{print, table};
-use stillup_store::StoreError;
+use stillup_store::{Credentials, StoreError};
 
 use crate::config::{BrokerChoice, Config};
+use crate::credentials::refuse_open_listeners;
 use crate::peers;
 
 pub fn run(config: &Config) -> anyhow::Result<()> {
     config.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    // Without making the data directory.
+    let keyring = if config.data_dir.exists() {
+        Credentials::open(&config.data_dir).and_then(|it| it.keyring()).ok()
+    } else {
+        Some(Default::default())
+    };
+    keyring.map_or(Ok(()), |it| refuse_open_listeners(config, &it))?;
     let rows = config.presence.profiles.iter().map(|(name, profile)| {
         let Profile { period, k, k_max, confirmations, will_hold, adaptive, sleeps, .. } = *profile;
         let (k, detection) = match adaptive {

@@ -14,6 +14,8 @@ use stillup_presence::{Finding, PresenceSection, ProfileSection, Settings, Tenan
 use stillup_protocol::{DeviceId, Span, Topics};
 use stillup_shell::{ConfigError, Secret, Source, suggest};
 
+use crate::tls::{Acceptors, TlsSection};
+
 /// Each foreign message is held against them in turn.
 const MAX_SOURCES: usize = 500;
 
@@ -24,6 +26,10 @@ pub struct Config {
     pub data_dir: PathBuf,
     pub http: SocketAddr,
     pub broker: BrokerChoice,
+    pub listeners: Listeners,
+    pub public_url: Option<PublicUrl>,
+    /// Present if any listener uses TLS.
+    pub acceptors: Option<Acceptors>,
     pub topics: Topics,
     pub client_id: Option<String>,
     pub presence: Settings,
@@ -34,6 +40,36 @@ pub struct Config {
     pub notifiers: Vec<Notifier>,
     pub dead_man: Option<DeadMan>,
     pub warnings: Vec<String>,
+}
+
+/// How the API and the embedded broker may be reached.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Listeners {
+    pub http_has_tls: bool,
+    pub http_anonymous: Anonymous,
+    pub mqtt_tls: Option<SocketAddr>,
+    pub mqtt_anonymous: Anonymous,
+    tls: Option<TlsSection>,
+}
+
+/// Whether a listener takes clients that have no credentials.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Anonymous {
+    /// The user has said so.
+    Allowed,
+    /// It is on loopback, so it does until the first credentials are made.
+    AtFirst,
+    Refused,
+}
+
+impl Anonymous {
+    fn of(is_allowed: bool, addresses: impl IntoIterator<Item = SocketAddr>) -> Self {
+        match addresses.into_iter().all(|address| address.ip().is_loopback()) {
+            _ if is_allowed => Self::Allowed,
+            true => Self::AtFirst,
+            false => Self::Refused,
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -47,6 +83,7 @@ pub enum BrokerChoice {
 struct File {
     data_dir: Option<PathBuf>,
     http: Http,
+    tls: Option<TlsSection>,
     mqtt: Mqtt,
     presence: PresenceSection,
     profile: BTreeMap<String, ProfileSection>,
@@ -60,15 +97,19 @@ struct File {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, default)]
 struct Http {
     listen: Option<Listen>,
+    tls: bool,
+    allow_anonymous: bool,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 struct Mqtt {
     listen: Option<Listen>,
+    tls_listen: Option<Listen>,
+    allow_anonymous: bool,
     url: Option<BrokerUrl>,
     prefix: Topics,
     username: Option<String>,
@@ -76,6 +117,8 @@ struct Mqtt {
     /// It stands in the probe's topic, so it has an id's characters.
     client_id: Option<DeviceId>,
     ca_file: Option<PathBuf>,
+    cert_file: Option<PathBuf>,
+    key_file: Option<PathBuf>,
     source: Vec<SourceSection>,
 }
 
@@ -97,29 +140,29 @@ impl TryFrom<String> for Listen {
 
 impl Config {
     pub fn load(path: Option<PathBuf>) -> Result<Self, ConfigError> {
-        let source =
-            path.as_deref().map_or_else(|| Ok(Source::new("defaults", "")), Source::read)?;
+        let source = path
+            .as_deref()
+            .map_or_else(|| Ok(Source::new("defaults", "")), Source::read)?
+            .with_overrides("STILLUP__");
         let file: File = source.parse()?;
         file.check_spans(&source)?;
         let locate = |finding: Finding| source.invalid(&finding.key, finding.why);
         let (presence, warnings) =
             Settings::from_sections(&file.presence, &file.profile, &file.tenant).map_err(locate)?;
         let mut warnings: Vec<String> = warnings.into_iter().map(|it| locate(it).0).collect();
-        let mut listen = |section, listen: &Option<Listen>, port| {
-            let address =
-                listen.as_ref().map_or((Ipv4Addr::LOCALHOST, port).into(), |listen| listen.0);
-            if !address.ip().is_loopback() {
-                let why =
-                    format!("{address} asks for no login; let only a trusted network reach it");
-                warnings.push(source.invalid(&[section, "listen"], why).0);
-            }
-            address
+        let listen = |listen: &Option<Listen>, port| {
+            listen.as_ref().map_or((Ipv4Addr::LOCALHOST, port).into(), |listen| listen.0)
         };
-        let broker = match file.mqtt.external(&source)? {
-            Some(broker) => BrokerChoice::External(broker),
-            None => BrokerChoice::Embedded(listen("mqtt", &file.mqtt.listen, 1883)),
-        };
-        let http = listen("http", &file.http.listen, 8080);
+        let http = listen(&file.http.listen, 8080);
+        let broker = file.mqtt.external(&source)?.map_or(
+            BrokerChoice::Embedded(listen(&file.mqtt.listen, 1883)),
+            BrokerChoice::External,
+        );
+        let listeners = file.listeners(&source, http, &broker)?;
+        if !http.ip().is_loopback() && !listeners.http_has_tls {
+            let why = "tokens cross the network in the clear; set http.tls, or put a proxy with TLS in front";
+            warnings.push(source.invalid(&["http", "listen"], why).0);
+        }
         let sources = file.mqtt.sources(&source, &presence)?;
         let asked: Vec<_> = sources.iter().map(|it| it.topic.filter()).collect();
         for wider in disjoint(asked.clone()).iter().filter(|it| !asked.contains(it)) {
@@ -137,6 +180,9 @@ impl Config {
             sources,
             notifiers: file.notifiers(&source, &presence)?,
             redis: redis.transpose().map_err(|(key, why)| source.invalid(&["redis", key], why))?,
+            acceptors: file.tls.as_ref().map(|it| it.build(&source)).transpose()?,
+            listeners,
+            public_url: file.public_url,
             topics: file.mqtt.prefix,
             client_id: file.mqtt.client_id.map(|id| id.to_string()),
             presence,
@@ -157,6 +203,43 @@ impl Config {
 }
 
 impl File {
+    fn listeners(
+        &self,
+        source: &Source,
+        http: SocketAddr,
+        broker: &BrokerChoice,
+    ) -> Result<Listeners, ConfigError> {
+        let mqtt_tls = self.mqtt.tls_listen.as_ref().map(|it| it.0);
+        let mqtt = match broker {
+            BrokerChoice::Embedded(address) => Some(*address),
+            BrokerChoice::External(_) if mqtt_tls.is_some() => {
+                return Err(source.invalid(
+                    &["mqtt", "tls_listen"],
+                    "it is for the embedded broker; remove url",
+                ));
+            }
+            BrokerChoice::External(_) => None,
+        };
+        match (self.tls.is_some(), self.http.tls || mqtt_tls.is_some()) {
+            (false, true) => Err(source.invalid(
+                &["tls"],
+                "TLS needs cert_file and key_file; `stillup certificate HOST` makes them",
+            )),
+            (true, false) => Err(source
+                .invalid(&["tls"], "nothing uses it; set http.tls = true, or mqtt.tls_listen")),
+            _ => Ok(Listeners {
+                http_has_tls: self.http.tls,
+                http_anonymous: Anonymous::of(self.http.allow_anonymous, [http]),
+                mqtt_tls,
+                mqtt_anonymous: Anonymous::of(
+                    self.mqtt.allow_anonymous,
+                    mqtt.into_iter().chain(mqtt_tls),
+                ),
+                tls: self.tls.clone(),
+            }),
+        }
+    }
+
     fn check_spans(&self, source: &Source) -> Result<(), ConfigError> {
         let Retention { readings, transitions } = self.retention;
         for (key, span) in [("readings", readings), ("transitions", transitions)] {
@@ -202,14 +285,21 @@ impl File {
 impl Mqtt {
     fn external(&self, source: &Source) -> Result<Option<Broker>, ConfigError> {
         let Some(url) = self.url.clone() else {
-            let why = "username, password and ca_file are for an external broker; set url too";
-            let has_any =
-                self.username.is_some() || self.password.is_some() || self.ca_file.is_some();
+            let why = "logins and certificates here are for an external broker; set url too";
+            let has_any = self.username.is_some()
+                || self.password.is_some()
+                || self.ca_file.is_some()
+                || self.cert_file.is_some()
+                || self.key_file.is_some();
             return if has_any { Err(source.invalid(&["mqtt"], why)) } else { Ok(None) };
         };
-        let ca_file = self.ca_file.as_ref().map(|path| source.resolve(path));
+        let [ca_file, cert_file, key_file] = [&self.ca_file, &self.cert_file, &self.key_file]
+            .map(|it| it.as_ref().map(|path| source.resolve(path)));
         let broker = Broker::new(url, ca_file.as_deref());
         let broker = broker.map_err(|why| source.invalid(&["mqtt", "ca_file"], why))?;
+        let broker = broker
+            .with_certificate(cert_file, key_file)
+            .map_err(|why| source.invalid(&["mqtt", "cert_file"], why))?;
         Ok(Some(
             broker.with_login(self.username.as_deref(), self.password.as_ref().map(Secret::expose)),
         ))

@@ -1,7 +1,14 @@
+mod backup;
+mod certificate;
 mod check;
 mod client;
 mod config;
+mod credentials;
 mod demo;
+#[cfg_attr(not(feature = "broker"), path = "not_embedded.rs")]
+mod embedded;
+#[cfg(feature = "broker")]
+mod gate;
 mod listen;
 mod load;
 mod notify;
@@ -11,12 +18,14 @@ mod reload;
 mod replay;
 mod serve;
 mod sim;
+mod tls;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
+use stillup_protocol::DeviceId;
 use stillup_shell::LevelFilter;
 
 use crate::config::Config;
@@ -77,6 +86,43 @@ enum Command {
         #[command(flatten)]
         api: client::Options,
     },
+    /// Make, list and revoke tokens for the API and the page
+    Token {
+        #[command(subcommand)]
+        command: credentials::TokenCommand,
+        #[command(flatten)]
+        file: ConfigFile,
+    },
+    /// Give a device a secret for the embedded broker, and print its agent's configuration
+    #[command(alias = "enroll")]
+    Enrol {
+        id: DeviceId,
+        /// The name by which gateways reach this machine. By default that of public_url
+        #[arg(long)]
+        host: Option<String>,
+        #[command(flatten)]
+        file: ConfigFile,
+    },
+    /// Revoke a device's secret, and end its connection
+    Revoke {
+        id: DeviceId,
+        #[command(flatten)]
+        file: ConfigFile,
+    },
+    /// Make a certificate from an authority of your own
+    Certificate(certificate::Options),
+    /// Copy the data into a new directory, while serving or not
+    Backup {
+        directory: PathBuf,
+        #[command(flatten)]
+        file: ConfigFile,
+    },
+    /// Go back to a backup. Stop the aggregator first
+    Restore {
+        directory: PathBuf,
+        #[command(flatten)]
+        file: ConfigFile,
+    },
     /// Print a shell's completions
     Completions { shell: clap_complete::Shell },
     /// Simulate fields on weak networks
@@ -103,7 +149,7 @@ enum Notify {
 #[derive(Args)]
 struct ConfigFile {
     /// Without one: an embedded broker and SQLite, on loopback
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", global = true, env = "STILLUP_CONFIG")]
     config: Option<PathBuf>,
 }
 
@@ -127,6 +173,22 @@ fn main() -> ExitCode {
         }),
         Command::Watch { filter, api } => {
             stillup_shell::run(|| client::watch::run(&api.connect()?, &filter))
+        }
+        Command::Token { command, file } => {
+            stillup_shell::run(|| credentials::token(&Config::load(file.config)?, command))
+        }
+        Command::Enrol { id, host, file } => {
+            stillup_shell::run(|| credentials::enrol(&Config::load(file.config)?, &id, host))
+        }
+        Command::Revoke { id, file } => {
+            stillup_shell::run(|| credentials::revoke(&Config::load(file.config)?, &id))
+        }
+        Command::Certificate(options) => stillup_shell::run(|| certificate::run(options)),
+        Command::Backup { directory, file } => {
+            stillup_shell::run(|| backup::back_up(&Config::load(file.config)?, &directory))
+        }
+        Command::Restore { directory, file } => {
+            stillup_shell::run(|| backup::restore(&Config::load(file.config)?, &directory))
         }
         Command::Completions { shell } => stillup_shell::run(|| {
             let mut script = Vec::new();

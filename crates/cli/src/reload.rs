@@ -49,6 +49,7 @@ impl Reloadable {
                 (&new.broker, &new.topics, &new.client_id)
                     == (&old.broker, &old.topics, &old.client_id),
             ),
+            ("[tls] or allow_anonymous", new.listeners == old.listeners),
             ("[redis]", new.redis == old.redis),
             ("[readings]", new.readings == old.readings),
             ("[retention]", new.retention == old.retention),

@@ -7,20 +7,27 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 
+use axum::serve::ListenerExt;
 use stillup_aggregator::{Aggregator, Handle, Options, StartError};
-use stillup_api::Connect;
+use stillup_api::Site;
 use stillup_mqtt::Broker;
+use stillup_notify::PublicUrl;
 use stillup_protocol::Channel;
 use stillup_shell::{ConfigError, print};
-use stillup_store::SqliteStore;
+use stillup_store::{Credentials, SqliteStore};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio_rustls::TlsAcceptor;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{BrokerChoice, Config};
+use crate::config::{Anonymous, BrokerChoice, Config};
+use crate::credentials::refuse_open_listeners;
+use crate::embedded::Embedded;
+use crate::peers;
 use crate::process::{raise_file_limit, shutdown_signal, survive_file_size_limit};
 use crate::reload::Reloadable;
+use crate::tls::TlsListener;
 
 /// How long the first request may be kept waiting so that it finds us listening.
 const FIRST_PROBE: Duration = Duration::from_millis(500);
@@ -29,12 +36,12 @@ pub struct Server {
     pub http: SocketAddr,
     pub broker: Broker,
     listener: TcpListener,
-    connect: Connect,
+    site: Site,
+    tls: Option<TlsAcceptor>,
     aggregator: Aggregator,
     reloadable: Reloadable,
     hangups: Option<Signal>,
-    /// Runs until it is dropped.
-    embedded: Option<Box<dyn Send>>,
+    embedded: Option<Embedded>,
 }
 
 pub async fn run(config: Config) -> anyhow::Result<()> {
@@ -44,38 +51,55 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let mut server = Server::start(&config).await?;
     server.hangups = Some(hangups);
-    let (http, url) = (reachable(server.http), &server.broker.url);
-    print(format!(
-        "stillup is running.\n  \
-         Page    http://{}\n  \
-         Broker  {url} ({})\n  \
-         Data    {}\n\
-         Try:\n  \
-         curl -X POST http://{http}/api/v1/devices/pump-1/heartbeat; curl http://{http}/api/v1/devices/pump-1\n  \
-         mosquitto_pub -h {} -p {} -t {} -n",
-        server.http,
-        if server.embedded.is_some() { "embedded" } else { "external" },
-        config.data_dir.display(),
-        url.host,
-        url.port,
-        config.topics.device("pump-2", Channel::Heartbeat),
-    ))?;
+    print(greeting(&config, &server)?)?;
     server.run_until(shutdown).await?;
     tracing::info!("stopped, with everything stored");
     Ok(())
+}
+
+fn greeting(config: &Config, server: &Server) -> anyhow::Result<String> {
+    let (http, url) = (reachable(server.http), &server.broker.url);
+    let mut lines = vec![
+        "stillup is running.".to_owned(),
+        format!(
+            "  Page    {}://{}",
+            if server.tls.is_some() { "https" } else { "http" },
+            server.http
+        ),
+        format!(
+            "  Broker  {url} ({})",
+            if server.embedded.is_some() { "embedded" } else { "external" }
+        ),
+    ];
+    lines.extend(config.listeners.mqtt_tls.map(|address| format!("          mqtts://{address}")));
+    lines.push(format!("  Data    {}", config.data_dir.display()));
+    let keyring = server.site.credentials.keyring()?;
+    if !keyring.has_had_tokens() && !keyring.has_had_devices() && server.tls.is_none() {
+        let topic = config.topics.device("pump-2", Channel::Heartbeat);
+        lines.push(format!("Try:\n  curl -X POST http://{http}/api/v1/devices/pump-1/heartbeat; curl http://{http}/api/v1/devices/pump-1"));
+        lines.push(format!("  mosquitto_pub -h {} -p {} -t {topic} -n", url.host, url.port));
+    }
+    Ok(lines.join("\n"))
 }
 
 impl Server {
     pub async fn start(config: &Config) -> anyhow::Result<Self> {
         raise_file_limit();
         let store = Arc::new(SqliteStore::open(&config.data_dir)?);
-        let listener = TcpListener::bind(config.http).await;
-        let listener =
-            listener.map_err(|error| cannot_listen("http.listen", config.http, &error))?;
+        let credentials = Arc::new(Credentials::open(&config.data_dir)?);
+        refuse_open_listeners(config, &*credentials.keyring()?)?;
+        let listener = bind("http.listen", config.http).await?;
         let (broker, embedded) = match &config.broker {
             BrokerChoice::External(broker) => (broker.clone(), None),
             BrokerChoice::Embedded(address) => {
-                embed(*address).map(|(broker, it)| (broker, Some(it)))?
+                let (embedded, broker) = Embedded::start(
+                    config,
+                    *address,
+                    credentials.clone(),
+                    peers::client_id(config).await,
+                )
+                .await?;
+                (broker, Some(embedded))
             }
         };
         let options = Options {
@@ -93,6 +117,7 @@ impl Server {
                 error => error.into(),
             })?;
         let handle = aggregator.handle();
+        embedded.iter().for_each(|it| it.follow_sources_of(handle.clone()));
         let reloadable = Reloadable::start(handle.clone(), store, config);
         let listening = async {
             while !handle.readiness().listening {
@@ -102,7 +127,12 @@ impl Server {
         let _ = tokio::time::timeout(FIRST_PROBE, listening).await;
         Ok(Self {
             http: listener.local_addr()?,
- connect: Connect { broker_host: Some(broker.url.host.clone()).filter(|_| !matches!(config.broker, BrokerChoice::Embedded(at) if at.ip().is_unspecified())), broker_port: broker.url.port, topics: config.topics.clone() },
+            site: site(config, credentials, &broker),
+            tls: config
+                .acceptors
+                .clone()
+                .filter(|_| config.listeners.http_has_tls)
+                .map(|it| it.http),
             broker,
             listener,
             aggregator,
@@ -119,12 +149,19 @@ impl Server {
     /// Stops from the outside in: requests, then the aggregator, then the broker.
     pub async fn run_until(mut self, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
         let stop_api = CancellationToken::new();
-        let api = tokio::spawn(stillup_api::serve(
-            self.listener,
-            self.aggregator.handle(),
-            self.connect,
-            stop_api.clone(),
-        ));
+        let (handle, stop) = (self.aggregator.handle(), stop_api.clone());
+        let api = match self.tls {
+            Some(acceptor) => tokio::spawn(stillup_api::serve(
+                TlsListener::new(self.listener, acceptor),
+                handle,
+                self.site,
+                stop,
+            )),
+            None => {
+                let listener = self.listener.tap_io(|socket| drop(socket.set_nodelay(true)));
+                tokio::spawn(stillup_api::serve(listener, handle, self.site, stop))
+            }
+        };
         let requests_drained = async {
             let reloads = async {
                 if let Some(hangups) = self.hangups {
@@ -145,23 +182,27 @@ impl Server {
     }
 }
 
-#[cfg(feature = "broker")]
-fn embed(address: SocketAddr) -> anyhow::Result<(Broker, Box<dyn Send>)> {
-    let embedded = stillup_broker::EmbeddedBroker::start(address).map_err(|error| {
-        anyhow!(
-            "{}, or set mqtt.url to use a broker that is there",
-            cannot_listen("mqtt.listen", address, &error)
-        )
-    })?;
-    Ok((reachable(embedded.address()).into(), Box::new(embedded)))
+pub async fn bind(key: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address).await.map_err(|error| cannot_listen(key, address, &error))
 }
 
-#[cfg(not(feature = "broker"))]
-fn embed(_: SocketAddr) -> anyhow::Result<(Broker, Box<dyn Send>)> {
-    Err(ConfigError("this build has no embedded broker; set mqtt.url".to_owned()).into())
+fn site(config: &Config, credentials: Arc<Credentials>, broker: &Broker) -> Site {
+    let names =
+        config.public_url.iter().filter_map(PublicUrl::host).chain(["localhost".to_owned()]);
+    let is_on_every_address =
+        matches!(config.broker, BrokerChoice::Embedded(at) if at.ip().is_unspecified());
+    Site {
+        credentials,
+        token_free_names: (config.listeners.http_anonymous != Anonymous::Allowed)
+            .then(|| names.collect()),
+        has_tls: config.listeners.http_has_tls,
+        broker_host: (!is_on_every_address).then(|| broker.url.host.clone()),
+        broker_port: broker.url.port,
+        topics: config.topics.clone(),
+    }
 }
 
-fn cannot_listen(key: &str, address: SocketAddr, error: &io::Error) -> anyhow::Error {
+pub fn cannot_listen(key: &str, address: SocketAddr, error: &io::Error) -> anyhow::Error {
     let cause = match error.kind() {
         io::ErrorKind::AddrInUse => "the port is already in use".to_owned(),
         _ => error.to_string(),

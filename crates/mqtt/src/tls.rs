@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::time_provider::TimeProvider;
 use rustls::{CertificateError, ClientConfig, RootCertStore};
 use tokio::net::TcpStream;
@@ -16,11 +16,28 @@ use crate::Error;
 #[derive(Debug, Clone)]
 pub struct Tls {
     roots: Arc<RootCertStore>,
+    identity: Option<Arc<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)>>,
+}
+
+pub fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    let read: Result<Vec<_>, _> = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
+    let certificates = read.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    Some(certificates)
+        .filter(|it| !it.is_empty())
+        .ok_or_else(|| format!("{} holds no PEM certificate", path.display()))
+}
+
+/// Its error never quotes the file.
+pub fn read_key(path: &Path) -> Result<PrivateKeyDer<'static>, String> {
+    let pem =
+        std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    PrivateKeyDer::from_pem_slice(&pem)
+        .map_err(|_| format!("{} holds no PEM key without a password", path.display()))
 }
 
 impl PartialEq for Tls {
     fn eq(&self, other: &Self) -> bool {
-        self.roots.roots == other.roots.roots
+        self.roots.roots == other.roots.roots && self.identity == other.identity
     }
 }
 
@@ -38,20 +55,23 @@ impl TimeProvider for AtLeast {
 impl Tls {
     pub(crate) fn new(ca_file: Option<&Path>) -> Result<Self, String> {
         let certificates = match ca_file {
-            Some(path) => CertificateDer::pem_file_iter(path)
-                .and_then(Iterator::collect)
-                .map_err(|error| format!("cannot read {}: {error}", path.display()))?,
+            Some(path) => read_certificates(path)?,
             None => rustls_native_certs::load_native_certs().certs,
         };
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(certificates);
         match (roots.is_empty(), ca_file) {
-            (false, _) => Ok(Self { roots: Arc::new(roots) }),
+            (false, _) => Ok(Self { roots: Arc::new(roots), identity: None }),
             (true, Some(path)) => Err(format!("{} holds no PEM certificate", path.display())),
             (true, None) => {
                 Err("this system trusts no certificates; install ca-certificates or set it".into())
             }
         }
+    }
+
+    pub(crate) fn identify(&mut self, cert_file: &Path, key_file: &Path) -> Result<(), String> {
+        self.identity = Some(Arc::new((read_certificates(cert_file)?, read_key(key_file)?)));
+        Ok(())
     }
 
     pub(crate) async fn handshake(
@@ -65,8 +85,13 @@ impl Tls {
         let config = ClientConfig::builder_with_details(provider, Arc::new(AtLeast(earliest_time)))
             .with_safe_default_protocol_versions()
             .map_err(|error| Error::Tls(error.to_string()))?
-            .with_root_certificates(self.roots.clone())
-            .with_no_client_auth();
+            .with_root_certificates(self.roots.clone());
+        let config = match self.identity.as_deref() {
+            Some((chain, key)) => config
+                .with_client_auth_cert(chain.clone(), key.clone_key())
+                .map_err(|error| Error::Tls(format!("mqtt.key_file: {error}")))?,
+            None => config.with_no_client_auth(),
+        };
         let name = ServerName::try_from(host.to_owned());
         let name = name.map_err(|error| Error::Tls(error.to_string()))?;
         TlsConnector::from(Arc::new(config)).connect(name, socket).await.map_err(explain)

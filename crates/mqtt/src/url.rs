@@ -1,5 +1,5 @@
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use percent_encoding::percent_decode_str;
@@ -31,6 +31,24 @@ impl Broker {
         }
         let tls = url.tls.then(|| Tls::new(ca_file)).transpose()?;
         Ok(Self { url, tls })
+    }
+
+    /// For a broker that asks its clients for a certificate.
+    pub fn with_certificate(
+        mut self,
+        cert_file: Option<PathBuf>,
+        key_file: Option<PathBuf>,
+    ) -> Result<Self, String> {
+        match (&mut self.tls, cert_file, key_file) {
+            (_, None, None) => {}
+            (Some(tls), Some(cert_file), Some(key_file)) => tls.identify(&cert_file, &key_file)?,
+            _ => {
+                return Err(
+                    "cert_file and key_file go together, and with an mqtts:// url".to_owned()
+                );
+            }
+        }
+        Ok(self)
     }
 
     /// For a URL that is known not to ask for TLS.

@@ -88,6 +88,12 @@ impl PartialEq for Notifier {
 /// The key at fault, and why.
 pub(crate) type Invalid = (&'static str, String);
 
+impl PublicUrl {
+    pub fn host(&self) -> Option<String> {
+        Some(self.0.parse::<ureq::http::Uri>().ok()?.host()?.to_owned())
+    }
+}
+
 impl TryFrom<String> for PublicUrl {
     type Error = &'static str;
 

@@ -26,11 +26,11 @@ impl Presence {
         };
         let mut effects: Vec<_> = edits.iter().map(effect).collect();
         if !dry_run && effects.iter().all(Result::is_ok) {
-            // Sensors last, so that their own rows stand over what they inherit.
-            let places = |sensors| {
-                (0..edits.len()).filter(|at| is_sensor[*at] == sensors).collect::<Vec<_>>()
-            };
-            for at in [places(false), places(true)].concat() {
+            // Sensors last, so that their own rows stand over what they inherit. By id, because a
+            // store takes that order quickest.
+            let mut places: Vec<usize> = (0..edits.len()).collect();
+            places.sort_unstable_by_key(|at| (is_sensor[*at], &edits[*at].0));
+            for at in places {
                 if let Err(refusal) = self.register(now, scope, &edits[at].0, &edits[at].1) {
                     effects[at] = Err(refusal);
                 }

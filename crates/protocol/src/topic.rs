@@ -57,6 +57,10 @@ impl Topics {
         format!("{}/readings/{tenant}/{id}", self.prefix)
     }
 
+    pub fn prefix(&self) -> &str {
+        &self.prefix
+    }
+
     /// Whether it is one that an aggregator publishes.
     pub fn is_output(&self, topic: &str) -> bool {
         let rest = topic.strip_prefix(&self.prefix).unwrap_or_default();

@@ -2,6 +2,7 @@
 
 mod list;
 mod output;
+mod overrides;
 mod program;
 mod settings;
 mod size;

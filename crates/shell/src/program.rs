@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use tracing_subscriber::Layer;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
@@ -18,10 +19,24 @@ pub fn run(command: impl FnOnce() -> anyhow::Result<()>) -> ExitCode {
 pub fn run_logging(level: LevelFilter, command: impl FnOnce() -> anyhow::Result<()>) -> ExitCode {
     let level = std::env::var("STILLUP_LOG").ok().and_then(|it| it.parse().ok()).unwrap_or(level);
     // A log that cannot be written, on a full disk or a closed pipe, must not end the program.
-    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
-    let ours = Targets::new().with_target("stillup", level);
-    tracing_subscriber::registry().with(lines.with_target(false)).with(ours).init();
+    let lines = || {
+        tracing_subscriber::fmt::layer()
+            .with_writer(io::stderr)
+            .log_internal_errors(false)
+            .with_target(false)
+    };
+    let is_json =
+        std::env::var("STILLUP_LOG_FORMAT").is_ok_and(|it| it.eq_ignore_ascii_case("json"));
+    let lines = if is_json { lines().json().flatten_event(true).boxed() } else { lines().boxed() };
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(Targets::new().with_target("stillup", level))
+        .init();
     let Err(error) = command() else { return ExitCode::SUCCESS };
-    let _ = writeln!(io::stderr(), "error: {error:#}");
+    if is_json {
+        tracing::error!("{error:#}");
+    } else {
+        let _ = writeln!(io::stderr(), "error: {error:#}");
+    }
     ExitCode::from(if error.is::<ConfigError>() { 2 } else { 1 })
 }

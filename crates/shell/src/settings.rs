@@ -6,14 +6,18 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 
+use crate::overrides::{self, ELSEWHERE};
+
 const MAX_FILE_BYTES: u64 = 4 * 1024 * 1024;
 
 /// The text of a settings file, kept so that errors found later can name their line.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Source {
     name: String,
     directory: PathBuf,
     text: String,
+    /// From the environment: each one's key, and its value.
+    overrides: Vec<(Vec<String>, String)>,
 }
 
 /// Bad configuration, which ends a command with status 2.
@@ -50,7 +54,28 @@ impl Source {
 
     pub fn new(name: &str, text: &str) -> Self {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-        Self { name: name.to_owned(), directory: PathBuf::new(), text }
+        Self { name: name.to_owned(), directory: PathBuf::new(), text, overrides: Vec::new() }
+    }
+
+    /// Variables such as `PREFIXMQTT__URL` then stand over the file.
+    pub fn with_overrides(mut self, prefix: &str) -> Self {
+        let variables = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        let key = |name: &str| {
+            Some(
+                name.strip_prefix(prefix)?
+                    .to_lowercase()
+                    .split("__")
+                    .map(str::to_owned)
+                    .collect::<Vec<_>>(),
+            )
+        };
+        self.overrides = variables.filter_map(|(name, value)| Some((key(&name)?, value))).collect();
+        self.overrides.sort_by_cached_key(|(key, _)| {
+            key.iter().map(|step| (step.len(), step.clone())).collect::<Vec<_>>()
+        });
+        self
     }
 
     /// A path from the file. A relative one starts at the file's directory, so that it means the
@@ -60,11 +85,22 @@ impl Source {
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, ConfigError> {
-        let document = toml::Deserializer::parse(&self.text).map_err(|error| {
+        let document = DeTable::parse(&self.text).map_err(|error| {
             let offset = error.span().map(|span| span.start);
             self.error(offset, format!("{}{}", error.message(), self.typing_hint(offset)))
         })?;
-        serde_path_to_error::deserialize(document).map_err(|error| {
+        let mut document = DeValue::Table(document.into_inner());
+        for (key, text) in &self.overrides {
+            overrides::set(&mut document, key, text)
+                .map_err(|why| self.error(Some(ELSEWHERE), format!("{}: {why}", key.join("."))))?;
+        }
+        overrides::read_secrets(&mut document, &self.directory)
+            .map_err(|(at, why)| self.error(Some(at), why))?;
+        serde_path_to_error::deserialize(toml::de::ValueDeserializer::from(toml::Spanned::new(
+            0..0,
+            document,
+        )))
+        .map_err(|error| {
             let (key, error) = (error.path().to_string(), error.into_inner());
             let offset = error.span().map(|span| span.start);
             match (explain_unknown(error.message()), key.as_str()) {
@@ -96,6 +132,9 @@ impl Source {
                 value = next.get_ref();
             }
         }
+        if self.overrides.iter().any(|(overridden, _)| *overridden == key) {
+            offset = Some(ELSEWHERE);
+        }
         let words: Vec<_> =
             key.iter().copied().filter(|part| part.parse::<u32>().is_err()).collect();
         self.error(offset, format!("{}: {why}", words.join(".")))
@@ -108,6 +147,7 @@ impl Source {
     fn error(&self, offset: Option<usize>, message: impl Display) -> ConfigError {
         let message = message.to_string().replace('\n', "; ");
         ConfigError(match offset {
+            Some(ELSEWHERE) => format!("the environment: {message}"),
             Some(offset) => format!("{}, line {}: {message}", self.name, self.line_at(offset) + 1),
             None => format!("{}: {message}", self.name),
         })

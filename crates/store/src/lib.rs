@@ -3,6 +3,7 @@
 mod alerts;
 mod batch;
 mod history;
+mod keyring;
 mod query;
 mod readings;
 mod sqlite;
@@ -20,9 +21,12 @@ pub use alerts::{
 };
 pub use batch::{Batch, Observation, Origin, Reading};
 pub use history::{Cutoffs, HistoryStore, Step, Timeline};
+pub use keyring::{Keyring, Role, Token, new_secret};
 pub use query::{DeviceFilter, FeedEntry, Period};
 pub use readings::{ReadingStore, ReadingsPage, StoredReading};
 pub use sqlite::SqliteStore;
+pub use sqlite::backup::{Restored, back_up, restore};
+pub use sqlite::credentials::Credentials;
 pub use trends::{LinkSample, OnlineCount, RegionCounts, TrendStore};
 
 pub type Result<T> = std::result::Result<T, StoreError>;

@@ -3,15 +3,19 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod access;
 mod agent_life;
 mod alerts;
 mod api;
 mod availability;
+mod backup;
 mod bad_input;
 mod brokers;
 mod commissioning;
 mod demo;
 mod end_to_end;
+mod enrolment;
+mod environment;
 mod layout;
 mod load;
 mod metrics;

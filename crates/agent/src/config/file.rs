@@ -43,6 +43,8 @@ pub struct Mqtt {
     pub password: Option<Secret>,
     pub client_id: Option<String>,
     pub ca_file: Option<PathBuf>,
+    pub cert_file: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -104,6 +106,8 @@ impl Default for Mqtt {
             password: None,
             client_id: None,
             ca_file: None,
+            cert_file: None,
+            key_file: None,
         }
     }
 }

@@ -42,7 +42,7 @@ pub struct Config {
 
 impl Config {
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
-        Self::parse(&Source::read(path)?)
+        Self::parse(&Source::read(path)?.with_overrides("STILLUP_AGENT__"))
     }
 
     pub fn parse(source: &Source) -> Result<Self, ConfigError> {
@@ -59,9 +59,12 @@ impl Config {
         if file.signal.command.as_ref().is_some_and(Vec::is_empty) {
             return Err(source.invalid(&["signal", "command"], "it must name a program"));
         }
-        let ca_file = mqtt.ca_file.as_ref().map(|path| source.resolve(path));
+        let [ca_file, cert_file, key_file] = [&mqtt.ca_file, &mqtt.cert_file, &mqtt.key_file]
+            .map(|it| it.as_ref().map(|path| source.resolve(path)));
         let broker = Broker::new(mqtt.url.clone(), ca_file.as_deref())
             .map_err(|why| source.invalid(&["mqtt", "ca_file"], why))?
+            .with_certificate(cert_file, key_file)
+            .map_err(|why| source.invalid(&["mqtt", "cert_file"], why))?
             .with_login(mqtt.username.as_deref(), mqtt.password.as_ref().map(|it| it.expose()));
         bus::check_all(source, &file.bus)?;
         let mut warnings = Vec::new();

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use stillup_presence::incidents::{Subject, Window};
 use stillup_presence::{Facts, State};
 use stillup_protocol::{MAX_SENSORS, Span};
-use stillup_store::{DeviceFilter, IncidentFilter};
+use stillup_store::{DeviceFilter, IncidentFilter, Role};
 
 use super::layout::View;
 use super::parts::{action, class_of, device_link, devices_link, name_of};
@@ -51,7 +51,7 @@ async fn view(viewer: &Viewer, mut device: Facts) -> Result<View> {
             }
             @if !incidents.is_empty() { (viewer.incident_list(&incidents)) }
         }
-        (actions(viewer, device))
+        @if viewer.may(Role::Operator) { (actions(viewer, device)) }
         div #past data-live {
             (sensors(viewer, device).await?)
             (past::show(viewer, device).await?)
@@ -96,7 +96,9 @@ fn maintenance(viewer: &Viewer, device: &Facts, window: &Window) -> Markup {
     html! {
         div .maintenance {
             p { (sentence) " " (window.note.as_deref().unwrap_or_default()) }
-            (action("DELETE", &format!("maintenance/{}", window.id), question, html! { button .end-maintenance { (viewer.say("End it now", "立即结束")) } }))
+            @if viewer.may(Role::Operator) {
+                (action("DELETE", &format!("maintenance/{}", window.id), question, html! { button .end-maintenance { (viewer.say("End it now", "立即结束")) } }))
+            }
         }
     }
 }
@@ -123,12 +125,16 @@ fn actions(viewer: &Viewer, device: &Facts) -> Markup {
     let delete = viewer.fill("Delete {}, with its history and any sensors? If it is heard again, it may register afresh.", "删除 {} 及其历史记录和下挂传感器？再次通信时它可能重新注册。", name);
     html! {
         div #actions .actions data-live {
-            details #edit name="action" { summary .button { (viewer.say("Edit", "编辑")) } div .card { (action("PUT", &route, None, edit(viewer, device))) } }
+            @if viewer.may(Role::Admin) {
+                details #edit name="action" { summary .button { (viewer.say("Edit", "编辑")) } div .card { (action("PUT", &route, None, edit(viewer, device))) } }
+            }
             details #maintain name="action" { summary .button { (viewer.say("Start maintenance", "开始维护")) } div .card { (action("POST", "maintenance", None, start)) } }
             @if matches!(device.status.state, State::Online | State::Recovering) {
                 (action("POST", &format!("{route}/offline"), Some(&mark), html! { button #mark-offline { (viewer.say("Mark offline", "标记离线")) } }))
             }
-            (action("DELETE", &route, Some(&delete), html! { button #delete .danger data-then="/devices" { (viewer.say("Delete", "删除")) } }))
+            @if viewer.may(Role::Admin) {
+                (action("DELETE", &route, Some(&delete), html! { button #delete .danger data-then="/devices" { (viewer.say("Delete", "删除")) } }))
+            }
         }
     }
 }
@@ -182,7 +188,7 @@ async fn sensors(viewer: &Viewer, gateway: &Facts) -> Result<Markup> {
             section {
                 div .heading {
                     h2 { (label) }
-                    @if removed > 0 {
+                    @if removed > 0 && viewer.may(Role::Admin) {
                         (action("DELETE", &format!("devices/{}/removed-sensors", gateway.id), Some(question), html! { button #delete-removed .danger { (delete) } }))
                     }
                 }

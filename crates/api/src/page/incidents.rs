@@ -3,7 +3,7 @@
 use axum::response::Response;
 use maud::{Markup, html};
 use stillup_presence::incidents::{Ending, Incident, Kind};
-use stillup_store::IncidentFilter;
+use stillup_store::{IncidentFilter, Role};
 
 use super::Viewer;
 use super::layout::View;
@@ -149,6 +149,7 @@ impl Viewer {
                 (None, Some(at)) => span .muted { (self.fill("Acknowledged {}", "已于 {} 确认", self.clock(at))) },
                 (None, None) => @match incident.group {
                     Some(group) => a href={ "/incidents/" (group) } { (self.fill("In incident {}", "属于事件 {}", group)) },
+                    None if !self.may(Role::Operator) => span {},
                     None => (action("POST", &format!("incidents/{}/acknowledge", incident.id), None, html! {
                         button id={ "acknowledge-" (incident.id) } { (self.say("Acknowledge", "确认")) }
                     })),

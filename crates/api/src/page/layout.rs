@@ -7,6 +7,9 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
 
+use stillup_presence::Scope;
+use stillup_store::Role;
+
 use super::Viewer;
 use crate::problem::Result;
 
@@ -98,14 +101,15 @@ impl Viewer {
                     link rel="stylesheet" href=(asset_link("page.css"));
                     script type="module" src=(asset_link("page.js")) {}
                 }
-                body data-unreachable=(self.say("stillup does not answer. Check the connection, and try again.", "无法连接 stillup，请检查网络后重试。")) {
+                body data-signed-out[self.role.is_none()] data-unreachable=(self.say("stillup does not answer. Check the connection, and try again.", "无法连接 stillup，请检查网络后重试。")) {
                     a .skip href="#main" { (self.say("Skip to content", "跳到正文")) }
                     (self.header())
-                    (self.banners())
+                    @if self.role.is_some() { (self.banners()) }
                     main #main tabindex="-1" { (body) }
                     footer #footer data-live data-now=(self.now.0) {
                         span { (self.fill("As of {}", "更新于 {}", self.clock(self.now))) " · " (zone) }
-                        a href="/openapi.json" { "API" }
+                        @if self.has_token { form method="post" action="/sign-out" { button #sign-out { (self.say("Sign out", "退出登录")) } } }
+                        @else { a href="/openapi.json" { "API" } }
                     }
                 }
             }
@@ -125,7 +129,7 @@ impl Viewer {
             header {
                 a .brand href="/" { img src=(asset_link("icon.svg")) alt="" width="24" height="24"; "stillup" }
                 nav {
-                    @for (section, name) in sections {
+                    @for (section, name) in sections.into_iter().filter(|it| self.may(if it.0 == "import" { Role::Admin } else { Role::Read })) {
                         @let is_current = self.path.split('/').nth(1) == Some(section);
                         a href={ "/" (section) } aria-current=[is_current.then_some("page")] { (name) }
                     }
@@ -149,7 +153,7 @@ impl Viewer {
                             @if !readiness.listening { (self.say("stillup is not listening: a device that dies now is not noticed.", "stillup 未在监听：此时设备离线将无法发现。")) }
                             @else { (self.say("stillup is behind: states may be out of date.", "stillup 处理滞后：设备状态可能已过时。")) }
                         }
-                        " " small lang="en" { (readiness.problems.join("; ")) }
+                        @if self.scope == Scope::All { " " small lang="en" { (readiness.problems.join("; ")) } }
                     }
                 }
             }

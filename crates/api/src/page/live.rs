@@ -3,12 +3,14 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use axum::Extension;
 use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, Sse};
 use futures_util::{StreamExt, stream};
 
 use crate::App;
+use crate::access::{Access, ended};
 use crate::events::take_slot;
 use crate::problem::Result;
 
@@ -16,8 +18,11 @@ const AT_MOST_EVERY: Duration = Duration::from_millis(500);
 /// By their absence the page knows that it has lost us.
 const QUIET_EVERY: Duration = Duration::from_secs(3);
 
-pub async fn changes(State(app): State<App>) -> Result<impl IntoResponse> {
-    let stopped = app.stop.clone().cancelled_owned();
+pub async fn changes(
+    State(app): State<App>,
+    Extension(access): Extension<Access>,
+) -> Result<impl IntoResponse> {
+    let stopped = ended(app.clone(), access);
     let state = (take_slot(&app)?, app.aggregator.changes(), app.aggregator, None);
     let events = stream::unfold(state, async |(slot, mut changes, aggregator, was_ready)| {
         let mut has_changed = false;

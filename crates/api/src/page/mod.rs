@@ -11,14 +11,16 @@ mod overview;
 mod parts;
 mod past;
 mod plot;
+mod sign_in;
 mod verdict;
 mod viewer;
 
 use axum::Router;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{get, post};
 
+pub use self::sign_in::ask_to_sign_in;
 use self::viewer::Viewer;
 use crate::App;
 use crate::problem::Problem;
@@ -32,8 +34,14 @@ pub fn routes() -> Router<App> {
         .route("/incidents/{id}", get(incidents::show))
         .route("/availability", get(availability::show))
         .route("/import", get(import::show).post(import::send))
+        .route("/sign-in", post(sign_in::enter).get(async || axum::response::Redirect::to("/")))
+        .route("/sign-out", post(sign_in::leave))
         .route("/page/changes", get(live::changes))
         .route("/page/{file}", get(layout::asset))
+}
+
+pub fn is_view(route: &str) -> bool {
+    !["/api/", "/page/", "/metrics"].iter().any(|start| route.starts_with(start))
 }
 
 pub async fn not_found(uri: Uri, viewer: Viewer) -> Response {

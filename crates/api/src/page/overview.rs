@@ -162,7 +162,7 @@ async fn online_plot(viewer: &Viewer) -> Result<Markup> {
 }
 
 fn first_steps(viewer: &Viewer) -> Markup {
-    let connect = &viewer.app.connect;
+    let connect = &viewer.app.site;
     // It goes into a command that people paste.
     let is_plain = viewer.host.chars().all(|c| c.is_ascii_alphanumeric() || ".:-[]".contains(c));
     let address = if is_plain { &viewer.host } else { "127.0.0.1:8080" };

@@ -31,6 +31,7 @@ async function refresh() {
       isWanted = false;
       const signal = AbortSignal.timeout?.(FETCH_TIMEOUT_MS);
       const response = await fetch(location.href, { headers, signal });
+      if (response.status === 401) location.reload();
       const page = new DOMParser().parseFromString(await response.text(), "text/html");
       if (response.status >= 500 || !page.getElementById("health")) throw new Error("no view");
       // Another tab has switched the language.
@@ -82,9 +83,13 @@ function replace(part, fresh) {
 function follow() {
   stream?.close();
   heard = Date.now();
-  if (document.hidden) return;
+  if (document.hidden || "signedOut" in document.body.dataset) return;
   stream = new EventSource("/page/changes");
-  stream.onerror = () => showLost(true);
+  stream.onerror = () => {
+    showLost(true);
+    // It gives up by itself only when it is refused, as once its token is revoked.
+    if (stream?.readyState === EventSource.CLOSED) void refresh();
+  };
   stream.onmessage = (event) => {
     heard = Date.now();
     const isLive = document.querySelector("main [data-live]") !== null;

@@ -155,7 +155,12 @@ fn class(share: Share, state: State) -> &'static str {
 async fn series(viewer: &Viewer, device: &Facts, period: Period) -> Result<Vec<(String, Series)>> {
     let store = viewer.app.aggregator.store();
     let mut values = BTreeMap::new();
-    for reading in store.sample_readings(device.key, period, SAMPLES).await? {
+    for reading in store
+        .sample_readings(device.key, period, SAMPLES)
+        .await?
+        .iter()
+        .filter(|it| viewer.scope.admits(&it.tenant))
+    {
         let object = serde_json::from_str(reading.values.get()).unwrap_or_default();
         collect_numbers("", &object, reading.at, &mut values);
     }

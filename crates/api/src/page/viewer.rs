@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, header};
+
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use maud::{Markup, html};
@@ -14,12 +14,18 @@ use stillup_notify::Language;
 use stillup_presence::Scope;
 use stillup_protocol::{Span, Timestamp};
 
+use stillup_store::Role;
+
 use crate::App;
-use crate::request::{Caller, Query};
+use crate::access::Access;
+use crate::request::{Query, cookie};
 
 pub struct Viewer {
     pub app: App,
     pub scope: Scope,
+    /// `None` before they have signed in.
+    pub role: Option<Role>,
+    pub has_token: bool,
     pub query: Query,
     pub path: String,
     pub host: String,
@@ -35,17 +41,18 @@ impl FromRequestParts<App> for Viewer {
     type Rejection = Infallible;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Infallible> {
-        let (Caller(scope), query) = (
-            Caller::from_request_parts(parts, app).await?,
-            Query::from_request_parts(parts, app).await?,
-        );
+        let (query, access) =
+            (Query::from_request_parts(parts, app).await?, parts.extensions.get::<Access>());
         let text = |name| parts.headers.get(name).and_then(|it| it.to_str().ok());
         let switched = query.get::<String>("lang").ok().flatten().as_deref().and_then(language);
         let chosen = switched.or_else(|| language(cookie(&parts.headers, "stillup_lang")?));
         let zone = text("stillup-zone").or_else(|| cookie(&parts.headers, "stillup_zone"));
         Ok(Self {
             app: app.clone(),
-            scope,
+            // No tenant has an empty name.
+            scope: access.map_or_else(|| Scope::Tenant("".into()), |it| it.scope.clone()),
+            role: access.map(|it| it.role),
+            has_token: access.is_some_and(|it| it.token.is_some()),
             query,
             path: parts.uri.path().to_owned(),
             host: text("host").unwrap_or("127.0.0.1:8080").to_owned(),
@@ -61,13 +68,6 @@ impl FromRequestParts<App> for Viewer {
             now: SystemTime::now().into(),
         })
     }
-}
-
-fn cookie<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h str> {
-    let cookies = headers.get_all(header::COOKIE).iter().filter_map(|it| it.to_str().ok());
-    cookies
-        .flat_map(|it| it.split(';'))
-        .find_map(|it| it.trim().strip_prefix(name)?.strip_prefix('='))
 }
 
 fn language(tag: &str) -> Option<Language> {
@@ -88,6 +88,10 @@ fn preferred(header: &str) -> Option<Language> {
 }
 
 impl Viewer {
+    pub fn may(&self, role: Role) -> bool {
+        self.role >= Some(role)
+    }
+
     pub fn say<T>(&self, english: T, chinese: T) -> T {
         self.language.choose(english, chinese)
     }

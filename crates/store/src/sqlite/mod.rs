@@ -1,6 +1,8 @@
 //! The store in one SQLite file: one writer, and a few readers that never wait for it.
 
 mod alerts;
+pub mod backup;
+pub mod credentials;
 mod history;
 mod list;
 mod open;

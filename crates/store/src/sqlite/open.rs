@@ -1,11 +1,12 @@
 //! Taking the data directory, and bringing the schema up to date.
 
-use std::fs::{File, TryLockError};
+use std::fs::{DirBuilder, File, TryLockError};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 use super::failed;
 use crate::{Result, StoreError};
@@ -14,33 +15,46 @@ use crate::{Result, StoreError};
 const MIGRATIONS: &[&str] = &[include_str!("schema_1.sql")];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(1);
 
+fn bad_directory(directory: &Path, error: std::io::Error) -> StoreError {
+    StoreError::Directory { path: directory.display().to_string(), cause: error.to_string() }
+}
+
+/// A new one is for its owner alone.
+pub fn make_directory(directory: &Path) -> Result<()> {
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(directory)
+        .map_err(|error| bad_directory(directory, error))
+}
+
 /// The kernel drops the lock with the process, so a crash leaves nothing to clean up.
 pub fn lock(directory: &Path) -> Result<File> {
-    let path = directory.display().to_string();
-    let unusable = |error: std::io::Error| StoreError::Directory {
-        path: path.clone(),
-        cause: error.to_string(),
-    };
-    std::fs::create_dir_all(directory).map_err(unusable)?;
-    let file = File::create(directory.join("lock")).map_err(unusable)?;
+    make_directory(directory)?;
+    let file =
+        File::create(directory.join("lock")).map_err(|error| bad_directory(directory, error))?;
     match file.try_lock() {
         Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => Err(StoreError::InUse(path)),
-        Err(TryLockError::Error(error)) => Err(unusable(error)),
+        Err(TryLockError::WouldBlock) => Err(StoreError::InUse(directory.display().to_string())),
+        Err(TryLockError::Error(error)) => Err(bad_directory(directory, error)),
     }
 }
 
 pub fn writer(path: &Path) -> Result<Connection> {
+    migrated(path, MIGRATIONS)
+}
+
+pub fn migrated(path: &Path, migrations: &[&str]) -> Result<Connection> {
     let unusable = |error| unusable(path, error);
     let mut db = Connection::open(path).map_err(unusable)?;
     set_up(&db).map_err(failed)?;
-    let found = known_version(&db, path)?;
+    let found = known_version(&db, path, migrations)?;
     // FULL, because a gateway forgets a record as soon as we acknowledge it.
     let pragmas =
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -16384;
                    PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY;";
     db.execute_batch(pragmas).map_err(unusable)?;
-    for (version, migration) in (1..).zip(MIGRATIONS).filter(|(version, _)| *version > found) {
+    for (version, migration) in (1..).zip(migrations).filter(|(version, _)| *version > found) {
         migrate(&mut db, version, migration).map_err(failed)?;
     }
     Ok(db)
@@ -58,23 +72,28 @@ fn unusable(path: &Path, error: rusqlite::Error) -> StoreError {
     StoreError::Database(format!("cannot open {}: {error}; {cure}", path.display()))
 }
 
-fn known_version(db: &Connection, path: &Path) -> Result<i64> {
+fn known_version(db: &Connection, path: &Path, migrations: &[&str]) -> Result<i64> {
     let found = db.pragma_query_value(None, "user_version", |row| row.get(0));
-    let (found, known) = (found.map_err(|error| unusable(path, error))?, MIGRATIONS.len() as i64);
+    let (found, known) = (found.map_err(|error| unusable(path, error))?, migrations.len() as i64);
     if found > known { Err(StoreError::Newer { found, known }) } else { Ok(found) }
 }
 
 /// For a database that no writer of ours has brought up to date.
 pub fn current_reader(path: &Path) -> Result<Connection> {
     let db = reader(path)?;
-    if known_version(&db, path)? < MIGRATIONS.len() as i64 {
+    if known_version(&db, path, MIGRATIONS)? < MIGRATIONS.len() as i64 {
         return Err(StoreError::Older);
     }
     Ok(db)
 }
 
 fn migrate(db: &mut Connection, version: i64, migration: &str) -> rusqlite::Result<()> {
-    let transaction = db.transaction()?;
+    let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    // Another process may have been quicker.
+    if transaction.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0))? >= version
+    {
+        return Ok(());
+    }
     transaction.execute_batch(migration)?;
     transaction.pragma_update(None, "user_version", version)?;
     transaction.commit()

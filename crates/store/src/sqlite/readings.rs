@@ -40,7 +40,10 @@ fn feed(
 ) -> rusqlite::Result<ReadingsPage> {
     let (pruned, end) = (mark(db, PRUNED)?, number(db, END, [])?);
     let after = after.max(pruned);
-    let scanned = end.min(after.saturating_add(SCANNED));
+    // A restore leaves a wide gap in the ids.
+    let next =
+        number(db, "SELECT coalesce(min(id), ?2) FROM readings WHERE id > ?1", [after, end])?;
+    let scanned = end.min(next.saturating_add(SCANNED));
     let sql = format!(
         "{READINGS} WHERE id > ?1 AND id <= ?2 AND kept AND (?3 IS NULL OR tenant = ?3) ORDER BY id LIMIT ?4"
     );

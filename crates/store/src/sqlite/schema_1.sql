@@ -90,11 +90,15 @@ CREATE TABLE class_counts (
     PRIMARY KEY (class, state)
 ) WITHOUT ROWID;
 
+CREATE VIEW states (state) AS VALUES ('INACTIVE'), ('ONLINE'), ('RECOVERING'), ('OFFLINE');
+
+CREATE TRIGGER count_class AFTER INSERT ON classes BEGIN
+    INSERT INTO class_counts SELECT new.class, state, 0 FROM states;
+    INSERT OR IGNORE INTO counts SELECT new.tenant, state, 0 FROM states;
+END;
 CREATE TRIGGER count_new AFTER INSERT ON device_status BEGIN
-    INSERT INTO counts VALUES (new.tenant, new.state, 1)
-        ON CONFLICT DO UPDATE SET devices = devices + 1;
-    INSERT INTO class_counts VALUES (new.class, new.state, 1)
-        ON CONFLICT DO UPDATE SET devices = devices + 1;
+    UPDATE counts SET devices = devices + 1 WHERE tenant = new.tenant AND state = new.state;
+    UPDATE class_counts SET devices = devices + 1 WHERE class = new.class AND state = new.state;
 END;
 CREATE TRIGGER count_removed AFTER DELETE ON device_status BEGIN
     UPDATE counts SET devices = devices - 1 WHERE tenant = old.tenant AND state = old.state;
@@ -103,10 +107,8 @@ END;
 CREATE TRIGGER count_moved AFTER UPDATE OF state, class ON device_status BEGIN
     UPDATE counts SET devices = devices - 1 WHERE tenant = old.tenant AND state = old.state;
     UPDATE class_counts SET devices = devices - 1 WHERE class = old.class AND state = old.state;
-    INSERT INTO counts VALUES (new.tenant, new.state, 1)
-        ON CONFLICT DO UPDATE SET devices = devices + 1;
-    INSERT INTO class_counts VALUES (new.class, new.state, 1)
-        ON CONFLICT DO UPDATE SET devices = devices + 1;
+    UPDATE counts SET devices = devices + 1 WHERE tenant = new.tenant AND state = new.state;
+    UPDATE class_counts SET devices = devices + 1 WHERE class = new.class AND state = new.state;
 END;
 
 -- The feed. Its rows outlive their device, so that it has no gaps.

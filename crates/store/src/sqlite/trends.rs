@@ -21,7 +21,10 @@ const CLASSES: &str =
 /// After the statuses of the same commit.
 pub(super) fn note(db: &Connection, changes: &Changes) -> rusqlite::Result<()> {
     note_online(db, changes)?;
-    let stride = 1 + changes.checkpoint.last_key / SAMPLES_A_MINUTE;
+    if changes.sightings.is_empty() && changes.statuses.is_empty() {
+        return Ok(());
+    }
+    let stride = 1 + number(db, "SELECT sum(devices) FROM counts", [])? / SAMPLES_A_MINUTE;
     let statuses = changes.statuses.iter().filter(|(_, it)| it.rare.backlog > 0);
     let statuses = statuses.map(|(key, it)| (*key, it.last_seen, it.rssi, it.rare.backlog));
     let sightings = changes.sightings.iter().map(|it| (it.key, it.last_seen, it.rssi, it.backlog));

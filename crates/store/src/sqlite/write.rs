@@ -1,3 +1,6 @@
+//! Statements that come once for each device say `OR FAIL`, and are no upserts. An error undoes the
+//! whole batch anyway, and SQLite then copies no pages to undo one statement with.
+
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
@@ -10,7 +13,7 @@ use stillup_protocol::{BootId, Fault};
 use super::read::{all, feed_end, number};
 use crate::{Batch, Origin};
 
-/// A batch with more transitions than this touches pages all over the file.
+/// A batch with more transitions or devices than this touches pages all over the file.
 const BURST: usize = 2000;
 /// When the log is folded into the file. A burst's commits rewrite the same pages, so it waits
 /// until they are over, or the log has 1 GiB.
@@ -22,7 +25,7 @@ pub(super) fn execute(db: &Connection, sql: &str, params: impl Params) -> Result
 }
 
 pub fn commit(db: &mut Connection, batch: &Batch) -> Result<()> {
-    let is_burst = batch.changes.transitions.len() > BURST && batch.changes.devices.len() < BURST;
+    let is_burst = batch.changes.transitions.len().max(batch.changes.devices.len()) > BURST;
     db.pragma_update(
         None,
         "wal_autocheckpoint",
@@ -75,11 +78,16 @@ fn device(db: &Connection, facts: &Facts) -> Result<()> {
         &*facts.registration;
     let (key, id, parent) = (facts.key.0, facts.id.as_str(), parent.as_deref());
     let period = period.map(|period| period.0);
-    execute(
-        db,
-        "REPLACE INTO devices VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        params![key, id, facts.name, tenant, region, kind, profile, parent, period, config_version],
-    )?;
+    let values =
+        params![key, id, facts.name, tenant, region, kind, profile, parent, period, config_version];
+    let sql =
+        "UPDATE OR FAIL devices SET name = ?3, tenant = ?4, region = ?5, type = ?6, profile = ?7,
+                   parent = ?8, period = ?9, config_version = ?10
+               WHERE key = ?1";
+    let is_new = db.prepare_cached(sql)?.execute(values)? == 0;
+    if is_new {
+        execute(db, "INSERT OR FAIL INTO devices VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)?;
+    }
     let (region, kind) = (region.as_deref().unwrap_or(""), kind.as_deref().unwrap_or(""));
     let sql = "SELECT class FROM classes WHERE tenant = ? AND region = ? AND type = ?";
     let class = match number(db, sql, [tenant, region, kind])? {
@@ -90,19 +98,21 @@ fn device(db: &Connection, facts: &Facts) -> Result<()> {
         )?,
         known => known,
     };
-    execute(
-        db,
-        "INSERT INTO device_status (key, device_id, tenant, class, state) VALUES (?, ?, ?, ?, ?)
-         ON CONFLICT DO UPDATE SET tenant = excluded.tenant, class = excluded.class
-             WHERE class <> excluded.class",
-        params![key, id, tenant, class, facts.status.state.as_str()],
-    )?;
+    let sql = match is_new {
+        true => {
+            "INSERT OR FAIL INTO device_status (key, device_id, tenant, class, state) VALUES (?1, ?2, ?3, ?4, ?5)"
+        }
+        false => {
+            "UPDATE OR FAIL device_status SET tenant = ?3, class = ?4, state = ?5 WHERE key = ?1 AND class <> ?4"
+        }
+    };
+    execute(db, sql, params![key, id, tenant, class, facts.status.state.as_str()])?;
     status(db, facts.key, &facts.status)
 }
 
 fn status(db: &Connection, key: DeviceKey, it: &DeviceStatus) -> Result<()> {
     // Apart, because setting a column rewrites its indexes even if the value is the same.
-    let sql = "UPDATE device_status SET state = ?2 WHERE key = ?1 AND state <> ?2";
+    let sql = "UPDATE OR FAIL device_status SET state = ?2 WHERE key = ?1 AND state <> ?2";
     execute(db, sql, params![key.0, it.state.as_str()])?;
     let (fault, fault_detail) = fault_columns(&it.rare.fault);
     execute(
@@ -168,7 +178,7 @@ fn sighting(db: &Connection, it: &Sighting) -> Result<()> {
 fn transition(db: &Connection, id: i64, it: &Transition) -> Result<()> {
     execute(
         db,
-        "INSERT INTO transitions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT OR FAIL INTO transitions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         params![
             id,
             it.key.0,

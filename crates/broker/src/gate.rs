@@ -1,0 +1,146 @@
+//! Puts every login, publication, will and subscription to a [`Gate`].
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rmqtt::codec::v5::SubscribeAckReason;
+use rmqtt::context::ServerContext;
+use rmqtt::hook::{Handler, HookResult, Parameter, ReturnType, Type};
+use rmqtt::session::Session;
+use rmqtt::types::{AuthResult, ConnectInfo, Id, LastWill, PublishAclResult, SubscribeAclResult};
+
+const RECHECK: Duration = Duration::from_millis(250);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Login<'l> {
+    pub client_id: &'l str,
+    pub username: &'l str,
+    pub password: &'l [u8],
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Admission {
+    Refused,
+    /// It may not displace a connection that has another login.
+    Admitted,
+    /// The client id is its own, whoever holds it.
+    Owner,
+}
+
+pub trait Gate: Send + Sync + 'static {
+    fn admit(&self, login: Login<'_>) -> Admission;
+    fn may_publish(&self, login: Login<'_>, topic: &str, payload: &[u8]) -> bool;
+    fn may_subscribe(&self, login: Login<'_>, filter: &str) -> bool;
+    /// True once after each change that may shut out a client that is connected.
+    fn has_changed(&self) -> bool;
+}
+
+#[derive(Clone)]
+struct Hooks {
+    context: ServerContext,
+    gate: Arc<dyn Gate>,
+}
+
+pub(crate) async fn install(context: &ServerContext, gate: Arc<dyn Gate>) {
+    let (hooks, register) =
+        (Hooks { context: context.clone(), gate }, context.extends.hook_mgr().register());
+    for kind in
+        [Type::ClientAuthenticate, Type::MessagePublishCheckAcl, Type::ClientSubscribeCheckAcl]
+    {
+        register.add(kind, Box::new(hooks.clone())).await;
+    }
+    register.start().await;
+    tokio::spawn(hooks.expel_the_revoked());
+}
+
+fn login(connect: &ConnectInfo) -> Login<'_> {
+    Login {
+        client_id: connect.client_id(),
+        username: connect.username().map_or("", |name| name),
+        password: connect.password().map_or(&[], |password| password),
+    }
+}
+
+async fn allows(session: &Session, ask: impl FnOnce(Login<'_>) -> bool) -> bool {
+    session.connect_info().await.is_ok_and(|connect| ask(login(&connect)))
+}
+
+impl Hooks {
+    async fn admits(&self, connect: &ConnectInfo) -> bool {
+        let new = login(connect);
+        // Wills bypass the check on publications.
+        let may_will = connect.last_will().is_none_or(|will| match will {
+            LastWill::V3(will) => self.gate.may_publish(new, &will.topic, &will.message),
+            LastWill::V5(will) => self.gate.may_publish(new, &will.topic, &will.message),
+        });
+        match self.gate.admit(new) {
+            Admission::Refused => false,
+            Admission::Owner => may_will,
+            Admission::Admitted => {
+                let id = Id::from(self.context.node.id(), connect.client_id().clone());
+                let held = self.context.extends.shared().await.entry(id).session();
+                match held {
+                    Some(session) => may_will && allows(&session, |old| old == new).await,
+                    None => may_will,
+                }
+            }
+        }
+    }
+
+    async fn expel_the_revoked(self) {
+        loop {
+            tokio::time::sleep(RECHECK).await;
+            if !self.gate.has_changed() {
+                continue;
+            }
+            let entries: Vec<_> = self.context.extends.shared().await.iter().collect();
+            for mut entry in entries {
+                let Some(session) = entry.session() else { continue };
+                if !allows(&session, |login| self.gate.admit(login) != Admission::Refused).await {
+                    tokio::spawn(async move { drop(entry.kick(true, true, true).await) });
+                }
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Handler for Hooks {
+    async fn hook(&self, parameter: &Parameter, so_far: Option<HookResult>) -> ReturnType {
+        let result = match parameter {
+            Parameter::ClientAuthenticate(connect) => {
+                HookResult::AuthResult(match self.admits(connect).await {
+                    true => AuthResult::Allow(false, None),
+                    false => AuthResult::NotAuthorized,
+                })
+            }
+            Parameter::MessagePublishCheckAcl(session, publish) => {
+                let is_allowed = allows(session, |login| {
+                    self.gate.may_publish(login, &publish.topic, &publish.payload)
+                })
+                .await;
+                // Old firmware also publishes topics that no source maps, and must not be dropped for it.
+                HookResult::PublishAclResult(if is_allowed {
+                    PublishAclResult::allow()
+                } else {
+                    PublishAclResult::rejected(false, None)
+                })
+            }
+            Parameter::ClientSubscribeCheckAcl(session, subscribe) => {
+                HookResult::SubscribeAclResult(
+                    match allows(session, |login| {
+                        self.gate.may_subscribe(login, &subscribe.topic_filter)
+                    })
+                    .await
+                    {
+                        true => SubscribeAclResult::new_success(subscribe.opts.qos(), None),
+                        false => SubscribeAclResult::new_failure(SubscribeAckReason::NotAuthorized),
+                    },
+                )
+            }
+            _ => return (true, so_far),
+        };
+        (false, Some(result))
+    }
+}

@@ -1,0 +1,26 @@
+//! Stands for the embedded broker in a build without it.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use stillup_aggregator::Handle;
+use stillup_mqtt::Broker;
+use stillup_shell::ConfigError;
+use stillup_store::Credentials;
+
+use crate::config::Config;
+
+pub enum Embedded {}
+
+impl Embedded {
+    pub async fn start(
+        _: &Config,
+        _: SocketAddr,
+        _: Arc<Credentials>,
+        _: String,
+    ) -> anyhow::Result<(Self, Broker)> {
+        Err(ConfigError("this build has no embedded broker; set mqtt.url".to_owned()).into())
+    }
+
+    pub fn follow_sources_of(&self, _: Handle) {}
+}

@@ -1,0 +1,129 @@
+//! TLS in front of the API and the embedded broker.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::serve::Listener;
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig};
+use serde::Deserialize;
+use stillup_mqtt::{read_certificates, read_key};
+use stillup_shell::{ConfigError, Source};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+
+/// Long, for a weak link.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_HANDSHAKES: usize = 10_000;
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TlsSection {
+    cert_file: PathBuf,
+    key_file: PathBuf,
+    /// The broker then takes only clients with a certificate from this authority.
+    client_ca_file: Option<PathBuf>,
+}
+
+#[derive(Clone)]
+pub struct Acceptors {
+    pub http: TlsAcceptor,
+    pub mqtt: TlsAcceptor,
+}
+
+/// Handshakes run side by side, so that an idle peer holds up no other.
+pub struct TlsListener {
+    pub tcp: TcpListener,
+    acceptor: TlsAcceptor,
+    handshakes: JoinSet<Option<(TlsStream<TcpStream>, SocketAddr)>>,
+}
+
+impl TlsSection {
+    pub fn build(&self, source: &Source) -> Result<Acceptors, ConfigError> {
+        let invalid = |key: &str, why: &dyn std::fmt::Display| source.invalid(&["tls", key], why);
+        let certificates = |key, path: &Path| {
+            read_certificates(&source.resolve(path)).map_err(|why| invalid(key, &why))
+        };
+        #[expect(deprecated, reason = "the one provider that every part uses")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let acceptor = |verifier| {
+            let key = read_key(&source.resolve(&self.key_file))
+                .map_err(|why| invalid("key_file", &why))?;
+            let builder = ServerConfig::builder_with_provider(provider.clone())
+                .with_safe_default_protocol_versions();
+            let builder = builder
+                .map_err(|why| invalid("cert_file", &why))?
+                .with_client_cert_verifier(verifier);
+            let config = builder.with_single_cert(certificates("cert_file", &self.cert_file)?, key);
+            let config = config.map_err(|why| {
+                invalid("key_file", &format!("it does not go with cert_file: {why}"))
+            })?;
+            Ok(TlsAcceptor::from(Arc::new(config)))
+        };
+        let mut verifier = WebPkiClientVerifier::no_client_auth();
+        let http = acceptor(verifier.clone())?;
+        if let Some(path) = &self.client_ca_file {
+            let mut roots = RootCertStore::empty();
+            roots.add_parsable_certificates(certificates("client_ca_file", path)?);
+            let built =
+                WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build();
+            verifier = built.map_err(|why| invalid("client_ca_file", &why))?;
+        }
+        Ok(Acceptors { http, mqtt: acceptor(verifier)? })
+    }
+}
+
+impl TlsListener {
+    pub fn new(tcp: TcpListener, acceptor: TlsAcceptor) -> Self {
+        Self { tcp, acceptor, handshakes: JoinSet::new() }
+    }
+
+    /// Hands each connection on to a plain listener, until it is dropped.
+    pub async fn forward_to(mut self, plain: SocketAddr) {
+        let mut connections = JoinSet::new();
+        loop {
+            let (mut outer, _) = self.accept().await;
+            while connections.try_join_next().is_some() {}
+            connections.spawn(async move {
+                let mut inner = TcpStream::connect(plain).await?;
+                inner.set_nodelay(true)?;
+                // Either side's end is the end, because a peer that has died never closes its half.
+                let ((mut from_inner, mut to_inner), (mut from_outer, mut to_outer)) =
+                    (inner.split(), tokio::io::split(&mut outer));
+                tokio::select! {
+                    ended = tokio::io::copy(&mut from_inner, &mut to_outer) => ended,
+                    ended = tokio::io::copy(&mut from_outer, &mut to_inner) => ended,
+                }
+            });
+        }
+    }
+}
+
+impl Listener for TlsListener {
+    type Io = TlsStream<TcpStream>;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
+        loop {
+            tokio::select! {
+                (socket, peer) = Listener::accept(&mut self.tcp) => if self.handshakes.len() < MAX_HANDSHAKES {
+                    let _ = socket.set_nodelay(true);
+                    let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, self.acceptor.accept(socket));
+                    self.handshakes.spawn(async move { Some((handshake.await.ok()?.ok()?, peer)) });
+                },
+                Some(ended) = self.handshakes.join_next() => if let Ok(Some(accepted)) = ended {
+                    return accepted;
+                },
+            }
+        }
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.tcp.local_addr()
+    }
+}

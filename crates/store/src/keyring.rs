@@ -1,0 +1,73 @@
+//! Who may come in. Secrets are long and random, so a plain hash keeps them.
+
+use std::collections::HashMap;
+
+use sha2::{Digest, Sha256};
+use stillup_presence::Scope;
+use stillup_protocol::{Timestamp, words};
+
+pub(crate) type Hash = [u8; 32];
+
+words! {
+    /// Each may do all that those before it may.
+    pub enum Role {
+        Read = "read",
+        Operator = "operator",
+        Admin = "admin",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Token {
+    pub id: i64,
+    pub scope: Scope,
+    pub role: Role,
+    pub note: Option<String>,
+    pub created: Timestamp,
+    pub revoked: Option<Timestamp>,
+}
+
+/// The credentials as they were at one moment.
+#[derive(Debug, Default)]
+pub struct Keyring {
+    pub(crate) tokens: HashMap<Hash, Token>,
+    /// `None` once it is revoked.
+    pub(crate) devices: HashMap<String, Option<Hash>>,
+}
+
+pub(crate) fn hash(secret: &[u8]) -> Hash {
+    Sha256::digest(secret).into()
+}
+
+/// The prefix lets people, and scanners for leaked secrets, tell what it is.
+pub fn new_secret(prefix: &str) -> String {
+    format!("{prefix}_{:032x}{:016x}", rand::random::<u128>(), rand::random::<u64>())
+}
+
+impl Keyring {
+    pub fn token(&self, secret: &[u8]) -> Option<&Token> {
+        self.tokens.get(&hash(secret)).filter(|token| token.revoked.is_none())
+    }
+
+    /// Revoked ones too, in no order.
+    pub fn tokens(&self) -> impl Iterator<Item = &Token> {
+        self.tokens.values()
+    }
+
+    pub fn is_secret_of(&self, device: &str, secret: &[u8]) -> bool {
+        self.devices.get(device) == Some(&Some(hash(secret)))
+    }
+
+    /// Even if it is revoked since.
+    pub fn is_enrolled(&self, device: &str) -> bool {
+        self.devices.contains_key(device)
+    }
+
+    pub fn has_had_tokens(&self) -> bool {
+        !self.tokens.is_empty()
+    }
+
+    pub fn has_had_devices(&self) -> bool {
+        !self.devices.is_empty()
+    }
+}

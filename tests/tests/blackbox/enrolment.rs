@@ -1,0 +1,183 @@
+use std::path::Path;
+use std::process::Command;
+
+use rumqttc::{LastWill, MqttOptions, QoS};
+use stillup_tests::*;
+
+const SLOW: &str = r#"{"period":600}"#;
+
+fn secret_in(config: &str) -> String {
+    config
+        .lines()
+        .find_map(|line| line.strip_prefix("password = "))
+        .unwrap()
+        .trim_matches('"')
+        .to_owned()
+}
+
+fn enrol(server: &Server, id: &str) -> String {
+    secret_in(&run(&mut server.beside(&format!("enrol {id}"))).success())
+}
+
+fn login(server: &Server, client_id: &str, user: &str, secret: &str) -> MqttOptions {
+    let mut options = MqttOptions::new(client_id, "127.0.0.1", server.mqtt_port);
+    options.set_credentials(user, secret);
+    options
+}
+
+#[test]
+fn an_enrolled_device_speaks_only_for_itself_and_is_shut_out_once_revoked() {
+    let mut server = Server::embedded_with("[[mqtt.source]]\npreset = 'tasmota'");
+    let anonymous = Client::connect(server.mqtt_port).subscribe("#");
+    let [a, b] = ["a", "b"].map(|id| enrol(&server, id));
+    until("anonymous clients to be shut out", || anonymous.has_ended());
+    let victim = Client::try_with(login(&server, "DVES_1", "b", &b)).unwrap();
+    let mut with_foreign_will = login(&server, "x", "a", &a);
+    with_foreign_will.set_last_will(LastWill::new(
+        "agri/dev/b/status",
+        "offline",
+        QoS::AtMostOnce,
+        false,
+    ));
+    for refused in [
+        login(&server, "x", "", ""),
+        login(&server, "x", "a", &b),
+        login(&server, "b", "a", &a),
+        login(&server, "DVES_1", "a", &a),
+        with_foreign_will,
+    ] {
+        assert!(Client::try_with(refused.clone()).is_none(), "{}", refused.client_id());
+    }
+    assert!(!victim.has_ended());
+
+    let device = Client::try_with(login(&server, "a", "a", &a)).unwrap();
+    assert_eq!(
+        ["agri/dev/a/config", "agri/dev/b/config", "agri/dev/+/ack", "#"]
+            .map(|it| device.may_subscribe(it)),
+        [true, false, false, false]
+    );
+    ["agri/dev/b/heartbeat", "tele/b/STATE", "tele/a/STATE"]
+        .iter()
+        .for_each(|topic| device.publish(topic, SLOW));
+    server.wait_for_state("a", "ONLINE");
+    assert_eq!(server.count("total"), 1);
+
+    let reader = server.new_token("--tenant default --role read");
+    let service = Client::try_with(login(&server, "telegraf", "any", &reader)).unwrap();
+    assert_eq!(
+        ["agri/events/default/#", "agri/readings/default/+", "agri/events/#"]
+            .map(|it| service.may_subscribe(it)),
+        [true, true, false]
+    );
+    server.token = Some(a.clone());
+    let status = |server: &Server, method, path| server.call(method, path, "").0;
+    assert_eq!(
+        [
+            status(&server, "POST", "devices/a/heartbeat"),
+            status(&server, "POST", "devices/b/heartbeat"),
+            status(&server, "GET", "devices/a")
+        ],
+        [204, 401, 401]
+    );
+
+    run(&mut server.beside("revoke a")).success();
+    until("its connection to end", || device.has_ended());
+    assert!(Client::try_with(login(&server, "a", "a", &a)).is_none() && !victim.has_ended());
+    assert_eq!(status(&server, "POST", "devices/a/heartbeat"), 401);
+    assert!(!server.process.stderr().contains(&a));
+}
+
+#[test]
+fn where_anonymous_clients_are_allowed_they_still_cannot_speak_for_the_enrolled() {
+    let server = Server::embedded_with("mqtt.allow_anonymous = true");
+    enrol(&server, "gh1");
+    assert!(Client::try_with(login(&server, "gh1", "", "")).is_none());
+    let old_firmware = Client::try_with(login(&server, "old", "factory", "1234")).unwrap();
+    ["gh1", "gh1.soil-1", "plug"]
+        .iter()
+        .for_each(|id| old_firmware.publish(&format!("agri/dev/{id}/heartbeat"), SLOW));
+    server.wait_for_state("plug", "ONLINE");
+    assert_eq!(server.count("total"), 1);
+}
+
+fn stillup(directory: &Path, arguments: &str) -> Command {
+    let mut command = program("stillup");
+    command
+        .args(arguments.split(' '))
+        .current_dir(directory)
+        .env("STILLUP_CONFIG", "stillup.toml")
+        .env("SSL_CERT_FILE", "tls/ca.pem");
+    command
+}
+
+#[test]
+fn listening_beyond_loopback_is_refused_with_the_command_that_mends_it() {
+    let directory = tempfile::tempdir().unwrap();
+    let call = |arguments| run(&mut stillup(directory.path(), arguments));
+    // An address for documentation, which no machine has.
+    std::fs::write(
+        directory.path().join("stillup.toml"),
+        "http.listen = '192.0.2.1:8080'\nmqtt.listen = '192.0.2.1:1883'",
+    )
+    .unwrap();
+    for (cure, command) in [
+        ("stillup token create", "token create --all-tenants --role admin"),
+        ("stillup enrol ID", "enrol gh1"),
+    ] {
+        for refused in [call("serve"), call("check")] {
+            assert!(refused.code == Some(2) && refused.stderr.contains(cure), "{}", refused.stderr);
+        }
+        call(command).success();
+    }
+    call("check").success();
+}
+
+#[test]
+fn a_gateway_is_enrolled_over_tls_and_its_replacement_keeps_the_history() {
+    let directory = tempfile::tempdir().unwrap();
+    let (root, [http, plain, secure]) = (directory.path(), [(); 3].map(|()| free_port()));
+    let call = |arguments: &str| run(&mut stillup(root, arguments));
+    let tls = call("certificate 127.0.0.1").success();
+    let config = format!(
+        "http = {{ listen = '127.0.0.1:{http}', tls = true }}\n\
+         mqtt = {{ listen = '127.0.0.1:{plain}', tls_listen = '127.0.0.1:{secure}' }}\n{tls}client_ca_file = 'tls/ca.pem'"
+    );
+    std::fs::write(root.join("stillup.toml"), config).unwrap();
+    let token = call("token create --all-tenants --role read").success();
+    let server = Process::spawn(&mut stillup(root, "serve"));
+    server.wait_for("mqtts://");
+    let _idle_peers =
+        [http, secure].map(|port| std::net::TcpStream::connect(("127.0.0.1", port)).unwrap());
+    let history = || {
+        call(&format!(
+            "devices history gh1 --url https://127.0.0.1:{http} --token {}",
+            token.trim()
+        ))
+        .stdout
+    };
+
+    let start = |identity: &str| {
+        let config = call("enrol gh1")
+            .success()
+            .replace("/var/lib/stillup-agent", &format!("box-{}", free_port()))
+            .replace("ca.pem", "tls/ca.pem");
+        std::fs::write(
+            root.join("agent.toml"),
+            format!("{config}{identity}\n[heartbeat]\nperiod = '1s'"),
+        )
+        .unwrap();
+        Process::spawn(
+            program("stillup-agent").args(["run", "--config", "agent.toml"]).current_dir(root),
+        )
+    };
+    start("").wait_for("CertificateRequired");
+    let identity = call("certificate --client gh1").success();
+    let mut first = start(&identity);
+    until("it to be heard", || history().contains("ONLINE"));
+    first.stop(Signal::KILL);
+    until("its will", || history().contains("LWT"));
+    let _second = start(&identity);
+    until("its replacement", || history().contains("CONFIRM"));
+    assert_eq!(history().lines().count(), 5);
+    assert!(call("check --connect").success().contains("returned the probe"));
+}
