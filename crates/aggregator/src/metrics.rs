@@ -12,6 +12,8 @@ words! {
         Unreadable = "unreadable",
         /// A source passes it over.
  Excluded = "excluded",
+ /// Its device has sent more than one may.
+ Runaway = "runaway",
  /// A queue was full.
         Overload = "overload",
     }

@@ -76,9 +76,12 @@ async fn admit(app: &App, parts: &mut Parts, route: &str) -> Result<()> {
     }
     if route == HEARTBEAT
         && let Ok(Path(id)) = Path::<String>::from_request_parts(parts, app).await
-        && secret.as_ref().is_some_and(|secret| keyring.is_secret_of(&id, secret))
+        && keyring.is_enrolled(&id)
     {
-        access = Some(Access { scope: Scope::All, role: Role::Admin, token: secret });
+        access = match secret.as_ref().is_some_and(|secret| keyring.is_secret_of(&id, secret)) {
+            true => Some(Access { scope: Scope::All, role: Role::Admin, token: secret }),
+            false => access.filter(|it| it.token.is_some()),
+        };
     }
     match (role_needed(&parts.method, route), &access) {
         (Some(_), None) => {

@@ -1,10 +1,11 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use serde::{Deserialize, Deserializer};
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
-use stillup_presence::{self as presence, Counts, Edit, Facts, Scope};
-use stillup_protocol::Span;
+use stillup_presence::{self as presence, Counts, Edit, Facts, Profile, Scope};
+use stillup_protocol::{DeviceConfig, Span};
 use stillup_store::DeviceFilter;
 
 use utoipa::ToSchema;
@@ -39,6 +40,19 @@ struct StatusBody {
     ids: Vec<String>,
 }
 
+/// It is written straight to JSON, which spares a page of them thousands of allocations.
+pub struct Described {
+    facts: Facts,
+    profile: Profile,
+    unverified: bool,
+}
+
+#[derive(Serialize)]
+pub struct Statuses {
+    items: Vec<Described>,
+    unknown: Vec<String>,
+}
+
 /// Tells a field that is null from one that is absent.
 fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     from: D,
@@ -46,45 +60,57 @@ fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     T::deserialize(from).map(Some)
 }
 
-async fn describe(app: &App, mut devices: Vec<Facts>) -> Vec<Value> {
+async fn describe(app: &App, mut devices: Vec<Facts>) -> Vec<Described> {
     let (unverified, rules) = (app.aggregator.freshen(&mut devices).await, app.aggregator.rules());
-    let describe = |(Facts { id, name, registration, status, .. }, unverified): (Facts, bool)| {
+    let describe = |(facts, unverified): (Facts, bool)| {
         let profile =
-            rules.presence.profiles.get(&*registration.profile).copied().unwrap_or_default();
-        let needed = profile.confirmations;
-        let recovering = status.state == presence::State::Recovering;
-        let config = registration.config().map(|config| {
-            json!({ "version": config.version, "acknowledged": status.acked_version == config.version })
-        });
-        json!({
-            "id": id,
-            "name": name,
-            "tenant": registration.tenant,
-            "region": registration.region,
-            "type": registration.kind,
-            "profile": registration.profile,
-            "parent": registration.parent,
-            "state": status.state,
-            "offline_reason": status.reason,
-            "last_seen": status.last_seen,
-            "state_changed": status.state_changed,
-            "period_s": registration.period.map(Span::json_secs),
-            "period_in_force_s": status.period.json_secs(),
-            "timeout_s": status.timeout.json_secs(),
-            "confirmations": recovering.then(|| json!({ "counted": status.signs, "needed": needed })),
-            "by_connection": profile.by_connection && registration.parent.is_none(),
-            "unverified": unverified,
-            "config": config,
-            "fault": status.rare.fault.as_ref().map(|fault| fault.cause),
-            "fault_detail": status.rare.fault.as_ref().map(|fault| &fault.detail).filter(|it| !it.is_empty()),
-            "firmware": status.firmware,
-            "rssi": status.rssi,
-            "backlog": status.rare.backlog,
-            "dropped": status.rare.dropped,
-            "duplicate_identity": status.rare.duplicate_identity,
-        })
+            rules.presence.profiles.get(&*facts.registration.profile).copied().unwrap_or_default();
+        Described { facts, profile, unverified }
     };
     devices.into_iter().zip(unverified).map(describe).collect()
+}
+
+impl Serialize for Described {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        let (Facts { id, name, registration, status, .. }, rare) =
+            (&self.facts, &*self.facts.status.rare);
+        let recovering = status.state == presence::State::Recovering;
+        let counted = || json!({ "counted": status.signs, "needed": self.profile.confirmations });
+        let config = |it: DeviceConfig| json!({ "version": it.version, "acknowledged": status.acked_version == it.version });
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("id", id)?;
+        map.serialize_entry("name", name)?;
+        map.serialize_entry("tenant", &registration.tenant)?;
+        map.serialize_entry("region", &registration.region)?;
+        map.serialize_entry("type", &registration.kind)?;
+        map.serialize_entry("profile", &registration.profile)?;
+        map.serialize_entry("parent", &registration.parent)?;
+        map.serialize_entry("state", &status.state)?;
+        map.serialize_entry("offline_reason", &status.reason)?;
+        map.serialize_entry("last_seen", &status.last_seen)?;
+        map.serialize_entry("state_changed", &status.state_changed)?;
+        map.serialize_entry("period_s", &registration.period.map(Span::json_secs))?;
+        map.serialize_entry("period_in_force_s", &status.period.json_secs())?;
+        map.serialize_entry("timeout_s", &status.timeout.json_secs())?;
+        map.serialize_entry("confirmations", &recovering.then(counted))?;
+        map.serialize_entry(
+            "by_connection",
+            &(self.profile.by_connection && registration.parent.is_none()),
+        )?;
+        map.serialize_entry("unverified", &self.unverified)?;
+        map.serialize_entry("config", &registration.config().map(config))?;
+        map.serialize_entry("fault", &rare.fault.as_ref().map(|it| it.cause))?;
+        map.serialize_entry(
+            "fault_detail",
+            &rare.fault.as_ref().map(|it| &it.detail).filter(|it| !it.is_empty()),
+        )?;
+        map.serialize_entry("firmware", &status.firmware)?;
+        map.serialize_entry("rssi", &status.rssi)?;
+        map.serialize_entry("backlog", &rare.backlog)?;
+        map.serialize_entry("dropped", &rare.dropped)?;
+        map.serialize_entry("duplicate_identity", &rare.duplicate_identity)?;
+        map.end()
+    }
 }
 
 /// One device
@@ -93,7 +119,7 @@ async fn describe(app: &App, mut devices: Vec<Facts>) -> Vec<Value> {
     params(("id" = String, Path, description = "The device")),
     responses((status = 200, description = "OK", body = schemas::Device))
 )]
-pub async fn show(State(app): State<App>, Device(device): Device) -> Json<Value> {
+pub async fn show(State(app): State<App>, Device(device): Device) -> Json<Described> {
     Json(describe(&app, vec![device]).await.swap_remove(0))
 }
 
@@ -107,7 +133,7 @@ pub async fn list(
     State(app): State<App>,
     Caller(scope): Caller,
     query: Query,
-) -> Result<Json<Page<Value>>> {
+) -> Result<Json<Page<Described>>> {
     let query = query.only(&[&FILTERS[..], &["limit", "cursor"]].concat())?;
     let limit = query.limit()?;
     let filter = DeviceFilter { limit: limit + 1, ..query.device_filter()? };
@@ -126,7 +152,7 @@ pub async fn status(
     State(app): State<App>,
     Caller(scope): Caller,
     body: Body,
-) -> Result<Json<Value>> {
+) -> Result<Json<Statuses>> {
     let StatusBody { mut ids } = body.json()?;
     if ids.len() > MAX_LIMIT {
         return Err(Problem::field(
@@ -137,7 +163,7 @@ pub async fn status(
     let devices = app.aggregator.store().devices_by_id(&scope, ids.clone()).await?;
     let mut found = devices.iter().peekable();
     ids.retain(|id| found.next_if(|device| *device.id == **id).is_none());
-    Ok(Json(json!({ "items": describe(&app, devices).await, "unknown": ids })))
+    Ok(Json(Statuses { items: describe(&app, devices).await, unknown: ids }))
 }
 
 /// Count devices by state
@@ -176,7 +202,7 @@ pub async fn register(
     Caller(scope): Caller,
     Id(id): Id,
     body: Body,
-) -> Result<(StatusCode, Json<Value>)> {
+) -> Result<(StatusCode, Json<Described>)> {
     let EditBody { name, tenant, region, kind, profile, period_s } = body.json()?;
     let period = period_s.map(|secs| secs.map(Span::from_secs_f64));
     let edit = Edit { name, tenant, region, kind, profile, period };
@@ -227,7 +253,7 @@ pub async fn mark_offline(
     State(app): State<App>,
     Caller(scope): Caller,
     Id(id): Id,
-) -> Result<Json<Value>> {
+) -> Result<Json<Described>> {
     app.aggregator.mark_offline(scope.clone(), id.clone()).await?;
     let device = Device::find(&app, &scope, &id).await?;
     Ok(show(State(app), device).await)

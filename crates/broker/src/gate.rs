@@ -67,13 +67,17 @@ async fn allows(session: &Session, ask: impl FnOnce(Login<'_>) -> bool) -> bool 
 }
 
 impl Hooks {
+    /// Wills bypass the check on publications.
+    fn may_will(&self, connect: &ConnectInfo) -> bool {
+        connect.last_will().is_none_or(|will| match will {
+            LastWill::V3(will) => self.gate.may_publish(login(connect), &will.topic, &will.message),
+            LastWill::V5(will) => self.gate.may_publish(login(connect), &will.topic, &will.message),
+        })
+    }
+
     async fn admits(&self, connect: &ConnectInfo) -> bool {
         let new = login(connect);
-        // Wills bypass the check on publications.
-        let may_will = connect.last_will().is_none_or(|will| match will {
-            LastWill::V3(will) => self.gate.may_publish(new, &will.topic, &will.message),
-            LastWill::V5(will) => self.gate.may_publish(new, &will.topic, &will.message),
-        });
+        let may_will = self.may_will(connect);
         match self.gate.admit(new) {
             Admission::Refused => false,
             Admission::Owner => may_will,
@@ -97,7 +101,11 @@ impl Hooks {
             let entries: Vec<_> = self.context.extends.shared().await.iter().collect();
             for mut entry in entries {
                 let Some(session) = entry.session() else { continue };
-                if !allows(&session, |login| self.gate.admit(login) != Admission::Refused).await {
+                let Ok(connect) = session.connect_info().await else { continue };
+                // A will on a topic that has since been enrolled fires now, and not once its device is up.
+                if self.gate.admit(login(&connect)) == Admission::Refused
+                    || !self.may_will(&connect)
+                {
                     tokio::spawn(async move { drop(entry.kick(true, true, true).await) });
                 }
             }

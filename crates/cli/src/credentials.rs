@@ -96,7 +96,17 @@ pub fn enrol(config: &Config, id: &DeviceId, host: Option<String>) -> anyhow::Re
     let url = format!("{scheme}://{host}:{}", address.port());
     url.parse::<stillup_mqtt::BrokerUrl>().map_err(|why| ConfigError(format!("--host: {why}")))?;
     let credentials = Credentials::open(&config.data_dir)?;
-    if credentials.keyring()?.is_enrolled(id) {
+    let keyring = credentials.keyring()?;
+    let is_under = |sensor: &str, gateway: &str| {
+        sensor.strip_prefix(gateway).is_some_and(|rest| rest.starts_with('.'))
+    };
+    if let Some(other) = keyring.enrolled().find(|other| is_under(id, other) || is_under(other, id))
+    {
+        bail!(
+            "{other} is enrolled, and one of the two would count as the other's sensor; choose another id"
+        );
+    }
+    if keyring.is_enrolled(id) {
         eprintln!("{id} keeps its history, and its earlier secret no longer works.");
     }
     let authority = match scheme {

@@ -34,13 +34,7 @@ impl Embedded {
     ) -> anyhow::Result<(Self, Broker)> {
         let secret = new_secret("sta");
         write_private(&config.data_dir.join(OWN_SECRET_FILE), &secret)?;
-        let policy = Arc::new(Policy::new(
-            credentials,
-            config.listeners.mqtt_anonymous,
-            secret.clone(),
-            client_id,
-            config.topics.clone(),
-        )?);
+        let policy = Arc::new(Policy::new(credentials, config, secret.clone(), client_id)?);
         let broker = EmbeddedBroker::start(address, policy.clone()).map_err(|error| {
             anyhow!(
                 "{}, or set mqtt.url to use a broker that is there",

@@ -3,13 +3,13 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
-use stillup_aggregator::Handle;
+use stillup_aggregator::{Handle, Rules};
 use stillup_broker::{Admission, Gate, Login};
 use stillup_presence::Scope;
 use stillup_protocol::{Channel, Topics};
 use stillup_store::{Credentials, Keyring, Role};
 
-use crate::config::Anonymous;
+use crate::config::{Anonymous, Config};
 
 pub struct Policy {
     credentials: Arc<Credentials>,
@@ -20,7 +20,8 @@ pub struct Policy {
     own_secret: String,
     own_client_id: String,
     topics: Topics,
-    /// For its sources. The broker starts first.
+    /// For their sources. The broker starts before the aggregator.
+    first_rules: Arc<Rules>,
     pub aggregator: OnceLock<Handle>,
 }
 
@@ -34,11 +35,12 @@ enum Client<'l> {
 impl Policy {
     pub fn new(
         credentials: Arc<Credentials>,
-        anonymous: Anonymous,
+        config: &Config,
         own_secret: String,
         own_client_id: String,
-        topics: Topics,
     ) -> anyhow::Result<Self> {
+        let (anonymous, topics, first_rules) =
+            (config.listeners.mqtt_anonymous, config.topics.clone(), config.rules().into());
         let (keyring, changed, aggregator) =
             (credentials.keyring()?.into(), AtomicBool::new(false), OnceLock::new());
         Ok(Self {
@@ -49,6 +51,7 @@ impl Policy {
             own_secret,
             own_client_id,
             topics,
+            first_rules,
             aggregator,
         })
     }
@@ -79,6 +82,9 @@ impl Policy {
         {
             return Some(Client::Token(token.scope.clone(), token.role));
         }
+        if !password.is_empty() && keyring.is_revoked_token(password) {
+            return None;
+        }
         let is_open = match self.anonymous {
             Anonymous::Allowed => true,
             Anonymous::AtFirst => !keyring.has_had_devices(),
@@ -92,7 +98,11 @@ impl Policy {
         match self.topics.parse(topic) {
             Ok((id, channel)) => Some((id.to_owned(), Channel::FROM_DEVICE.contains(&channel))),
             Err(_) if self.topics.is_output(topic) => None,
-            Err(_) => Some((self.aggregator.get()?.rules().mapped_id(topic, payload)?, true)),
+            Err(_) => {
+                let rules =
+                    self.aggregator.get().map_or_else(|| self.first_rules.clone(), Handle::rules);
+                Some((rules.mapped_id(topic, payload)?, true))
+            }
         }
     }
 
@@ -110,6 +120,11 @@ impl Gate for Policy {
         match self.identify(login) {
             Some(Client::Aggregator) => Admission::Owner,
             Some(Client::Device(own)) if own == id && !is_ours => Admission::Owner,
+            Some(Client::Token(Scope::All, Role::Admin))
+                if !is_ours && !self.keyring().is_enrolled(id) =>
+            {
+                Admission::Owner
+            }
             Some(_) if !is_ours && !self.keyring().is_enrolled(id) => Admission::Admitted,
             _ => Admission::Refused,
         }
@@ -130,9 +145,9 @@ impl Gate for Policy {
                         .chain([id])
                         .any(|it| keyring.is_enrolled(it))
                 };
-                !keyring.has_had_devices()
-                    || (!self.topics.is_output(topic)
-                        && self.owner(topic, payload).is_none_or(|(id, _)| !is_enrolled(&id)))
+                !self.topics.is_output(topic)
+                    && (!keyring.has_had_devices()
+                        || self.owner(topic, payload).is_none_or(|(id, _)| !is_enrolled(&id)))
             }
             Some(Client::Token(..)) | None => false,
         }

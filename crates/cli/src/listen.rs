@@ -131,6 +131,7 @@ fn why_rejected(flaw: Reject) -> &'static str {
         Reject::Excluded => {
             "it is empty, or its source's include, exclude or ignore passes it over"
         }
+        Reject::Runaway => "its device sends more than one may",
         Reject::Overload => "a queue is full",
     }
 }

@@ -12,6 +12,7 @@ use rustls::{RootCertStore, ServerConfig};
 use serde::Deserialize;
 use stillup_mqtt::{read_certificates, read_key};
 use stillup_shell::{ConfigError, Source};
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
@@ -19,6 +20,8 @@ use tokio_rustls::server::TlsStream;
 
 /// Long, for a weak link.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long the broker may take over the last messages of a client that has left.
+const DRAIN: Duration = Duration::from_secs(5);
 const MAX_HANDSHAKES: usize = 10_000;
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -92,12 +95,22 @@ impl TlsListener {
             connections.spawn(async move {
                 let mut inner = TcpStream::connect(plain).await?;
                 inner.set_nodelay(true)?;
-                // Either side's end is the end, because a peer that has died never closes its half.
                 let ((mut from_inner, mut to_inner), (mut from_outer, mut to_outer)) =
                     (inner.split(), tokio::io::split(&mut outer));
+                let down = async {
+                    let _ = tokio::io::copy(&mut from_inner, &mut to_outer).await;
+                    // The broker must be able to answer what it has yet to read, or it drops that.
+                    tokio::io::copy(&mut from_inner, &mut tokio::io::sink()).await
+                };
+                let up = async {
+                    let _ = tokio::io::copy(&mut from_outer, &mut to_inner).await;
+                    to_inner.shutdown().await?;
+                    tokio::time::sleep(DRAIN).await;
+                    Ok(0)
+                };
                 tokio::select! {
-                    ended = tokio::io::copy(&mut from_inner, &mut to_outer) => ended,
-                    ended = tokio::io::copy(&mut from_outer, &mut to_inner) => ended,
+                    ended = down => ended,
+                    ended = up => ended,
                 }
             });
         }

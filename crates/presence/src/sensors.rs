@@ -106,7 +106,9 @@ impl Presence {
         if let Some(sensor) = known {
             match self.fleet[sensor].gateway {
                 Some(its) if its == gateway => return Ok(sensor),
-                None if self.fleet.sensors(sensor).is_empty() => {}
+                None if self.fleet.sensors(sensor).is_empty()
+                    && self.fleet[sensor].facts.registration.tenant
+                        == self.fleet[gateway].facts.registration.tenant => {}
                 _ => return Err(Ignored::NotItsSensor),
             }
         }

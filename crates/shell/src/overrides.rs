@@ -10,7 +10,8 @@ pub(crate) const ELSEWHERE: usize = usize::MAX;
 /// Each can also be read from the file that `KEY_file` names.
 const SECRETS: [&str; 3] = ["password", "secret", "url"];
 /// These are text even if they look like numbers.
-const TEXTS: [&str; 7] = ["password", "secret", "username", "id", "client_id", "name", "firmware"];
+const TEXTS: [&str; 9] =
+    ["prefix", "data_dir", "password", "secret", "username", "id", "client_id", "name", "firmware"];
 const MAX_SECRET_BYTES: u64 = 64 * 1024;
 
 fn elsewhere<T>(value: T) -> Spanned<T> {

@@ -107,7 +107,19 @@ impl Source {
                 (Some(message), _) => self.error(offset, message),
                 (None, ".") => self.error(None, error.message().replace("field", "key")),
                 (None, _) => {
-                    let message = error.message().replace("missing field", "missing key");
+                    let mut message = error.message().replace("missing field", "missing key");
+                    // A URL in the wrong place may hold a password.
+                    if let Some((_, expected)) = message
+                        .strip_prefix("invalid type: string")
+                        .and_then(|it| it.rsplit_once(", expected "))
+                    {
+                        let expected = if expected.starts_with("struct") {
+                            "a section with keys"
+                        } else {
+                            expected
+                        };
+                        message = format!("it is text, and must be {expected}");
+                    }
                     self.error(offset, format!("{key}: {message}"))
                 }
             }
@@ -265,6 +277,14 @@ mod tests {
         let parsed = Source::new("a", "password = 12345678")
             .parse::<std::collections::BTreeMap<String, Secret>>();
         assert_eq!(parsed.unwrap_err().0, "a, line 1: password: put it in quotes");
+    }
+
+    #[test]
+    fn text_in_the_place_of_a_section_is_not_quoted() {
+        assert_eq!(
+            error("sensor = ['redis://:t0psecret@a']"),
+            "a.toml, line 1: sensor[0]: it is text, and must be a section with keys"
+        );
     }
 
     #[test]

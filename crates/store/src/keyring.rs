@@ -63,6 +63,14 @@ impl Keyring {
         self.devices.contains_key(device)
     }
 
+    pub fn enrolled(&self) -> impl Iterator<Item = &str> {
+        self.devices.keys().map(String::as_str)
+    }
+
+    pub fn is_revoked_token(&self, secret: &[u8]) -> bool {
+        self.tokens.get(&hash(secret)).is_some_and(|token| token.revoked.is_some())
+    }
+
     pub fn has_had_tokens(&self) -> bool {
         !self.tokens.is_empty()
     }

@@ -41,3 +41,21 @@ fn a_restore_says_what_is_lost_and_hands_out_no_id_again() {
         lost = new;
     }
 }
+
+#[test]
+fn a_restore_on_a_new_machine_brings_the_credentials() {
+    let (old, mut new) = (Server::embedded(), Server::embedded());
+    let (token, backup) =
+        (old.new_token("--all-tenants --role read"), old.directory.path().join("backup"));
+    run(&mut old.beside(&format!("backup {}", backup.display()))).success();
+    assert_eq!(
+        std::os::unix::fs::MetadataExt::mode(&backup.join("stillup.db").metadata().unwrap()) & 0o77,
+        0
+    );
+    new.kill();
+    run(&mut new.beside(&format!("restore {}", backup.display()))).success();
+    new.start_again();
+    assert_eq!(new.call("GET", "counts", "").0, 401);
+    new.token = Some(token);
+    new.get("counts");
+}

@@ -90,7 +90,13 @@ fn an_enrolled_device_speaks_only_for_itself_and_is_shut_out_once_revoked() {
 #[test]
 fn where_anonymous_clients_are_allowed_they_still_cannot_speak_for_the_enrolled() {
     let server = Server::embedded_with("mqtt.allow_anonymous = true");
+    let mut early = login(&server, "early", "", "");
+    early.set_last_will(LastWill::new("agri/dev/gh1/status", "offline", QoS::AtMostOnce, false));
+    let early = Client::try_with(early).unwrap();
     enrol(&server, "gh1");
+    until("the one with its will to be shut out", || early.has_ended());
+    run(&mut server.beside("enrol gh1.pump")).assert_refused(1, &["the other's sensor"]);
+    assert_eq!(server.call("POST", "devices/gh1/heartbeat", "").0, 401);
     assert!(Client::try_with(login(&server, "gh1", "", "")).is_none());
     let old_firmware = Client::try_with(login(&server, "old", "factory", "1234")).unwrap();
     ["gh1", "gh1.soil-1", "plug"]
@@ -98,6 +104,15 @@ fn where_anonymous_clients_are_allowed_they_still_cannot_speak_for_the_enrolled(
         .for_each(|id| old_firmware.publish(&format!("agri/dev/{id}/heartbeat"), SLOW));
     server.wait_for_state("plug", "ONLINE");
     assert_eq!(server.count("total"), 1);
+    let service = Client::try_with(login(
+        &server,
+        "service",
+        "any",
+        &server.new_token("--tenant a --role read"),
+    ))
+    .unwrap();
+    run(&mut server.beside("token revoke 1")).success();
+    until("a revoked token not to pass for none", || service.has_ended());
 }
 
 fn stillup(directory: &Path, arguments: &str) -> Command {
@@ -133,6 +148,7 @@ fn listening_beyond_loopback_is_refused_with_the_command_that_mends_it() {
 }
 
 #[test]
+#[ignore = "needs Python"]
 fn a_gateway_is_enrolled_over_tls_and_its_replacement_keeps_the_history() {
     let directory = tempfile::tempdir().unwrap();
     let (root, [http, plain, secure]) = (directory.path(), [(); 3].map(|()| free_port()));
@@ -179,5 +195,20 @@ fn a_gateway_is_enrolled_over_tls_and_its_replacement_keeps_the_history() {
     let _second = start(&identity);
     until("its replacement", || history().contains("CONFIRM"));
     assert_eq!(history().lines().count(), 5);
+    // It leaves without waiting for its acknowledgements.
+    let secret = secret_in(&call("enrol hasty").success());
+    let hasty = include_str!("../../peers/hasty_device.py");
+    run(Command::new("python3")
+        .args(["-c", hasty, &secure.to_string(), &secret])
+        .current_dir(root))
+    .success();
+    let readings = || {
+        call(&format!(
+            "devices readings hasty --url https://127.0.0.1:{http} --token {}",
+            token.trim()
+        ))
+        .stdout
+    };
+    until("all that it sent", || readings().lines().count() == 31);
     assert!(call("check --connect").success().contains("returned the probe"));
 }

@@ -64,3 +64,18 @@ fn a_full_disk_is_told_of_and_loses_nothing() {
     );
     assert_eq!(server.story("load-0000007"), "ONLINE OFFLINE/TIMEOUT");
 }
+
+#[test]
+fn a_runaway_device_is_held_back_and_the_others_are_judged_as_ever() {
+    let server = Server::embedded();
+    server.ok("POST", "devices/dies/heartbeat", "");
+    let client = Client::connect(server.mqtt_port);
+    let large = format!(r#"{{"period":600,"padding":"{}"}}"#, "x".repeat(200_000));
+    until("it to be held back", || {
+        (0..50).for_each(|_| client.publish("agri/dev/runaway/heartbeat", large.clone()));
+        server.rejects("runaway") > 0
+    });
+    server.wait_for_state("dies", "OFFLINE/TIMEOUT");
+    assert_eq!(server.story("runaway"), "ONLINE");
+    server.process.wait_for("more than one device may");
+}

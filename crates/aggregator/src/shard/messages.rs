@@ -53,6 +53,9 @@ impl Shard {
         let (topic, payload) = (&*message.topic, message.payload.as_deref());
         let outcome = match self.topics.parse(topic) {
             _ if message.retained => Reject::Retained.into(),
+            Ok((id, channel)) if self.is_runaway(now, id, channel, payload) => {
+                Reject::Runaway.into()
+            }
             Ok((id, channel)) => self.take(now, id, channel, payload),
             Err(TopicError::Id(_)) => {
                 Outcome { about: None, flaw: None, ignored: Some(Ignored::BadId) }
@@ -74,6 +77,21 @@ impl Shard {
         let outcome = self.take(now, id, Channel::Heartbeat, Some(payload));
         self.count(now, id, &outcome);
         outcome.ignored
+    }
+
+    fn is_runaway(
+        &mut self,
+        now: Stamp,
+        id: &str,
+        channel: Channel,
+        payload: Option<&[u8]>,
+    ) -> bool {
+        let is_runaway =
+            !self.throttle.admits(now.moment, id, channel, payload.map_or(0, <[u8]>::len));
+        if is_runaway {
+            self.log(now, id, &"it sends more than one device may");
+        }
+        is_runaway
     }
 
     fn count(&mut self, now: Stamp, source: &str, outcome: &Outcome<'_>) {
@@ -166,6 +184,9 @@ impl Shard {
             Content::Status(status) => (Channel::Status, Meaning::of(status)),
             Content::Telemetry(..) => (Channel::Telemetry, Meaning::Telemetry),
         };
+        if self.is_runaway(now, &mapped.id, channel, payload) {
+            return Reject::Runaway.into();
+        }
         self.metrics.message(channel);
         let flaw =
             matches!(mapped.content, Content::Telemetry(_, None)).then_some(Reject::Unreadable);

@@ -2,6 +2,7 @@
 
 mod messages;
 mod records;
+mod throttle;
 
 use std::mem::take;
 use std::sync::Arc;
@@ -23,6 +24,7 @@ pub struct Shard {
     pub sources: Arc<[Source]>,
     topics: Topics,
     order: Order,
+    throttle: throttle::Throttle,
     metrics: Arc<Metrics>,
     work: Work,
     record_bytes: usize,
@@ -46,11 +48,12 @@ pub struct Outgoing {
 
 impl Shard {
     pub fn new(presence: Presence, topics: Topics, metrics: Arc<Metrics>, last_batch: i64) -> Self {
-        let (work, sources, order) = Default::default();
+        let (work, sources, order, throttle) = Default::default();
         Self {
             presence,
             sources,
             order,
+            throttle,
             topics,
             metrics,
             work,

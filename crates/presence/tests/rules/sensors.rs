@@ -240,3 +240,16 @@ fn a_dead_discovered_sensor_is_blamed_although_the_link_keeps_dropping() {
     }
     assert_eq!(field.rig.device("g.a").reason, Some(Reason::Timeout));
 }
+
+#[test]
+fn a_gateway_cannot_claim_another_tenants_device_as_its_sensor() {
+    let mut rig = Rig::new();
+    rig.edit("g.a", Edit { tenant: Some(Some("other".into())), ..Edit::default() }).unwrap();
+    let report = Report::decode(
+        br#"{"v":1,"boot":"0000000000000001","up":1000,"sensors":[{"name":"a","age":0}]}"#,
+    )
+    .unwrap();
+    rig.send("g", Message::Report(&report)).unwrap();
+    assert_eq!(rig.presence.take_refused_sensors(), [Ignored::NotItsSensor]);
+    assert_eq!(rig.presence.tenant_of("g.a"), "other");
+}

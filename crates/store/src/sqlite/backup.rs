@@ -8,7 +8,7 @@ use stillup_protocol::Timestamp;
 
 use super::read::{number, resume};
 use super::{FILE, credentials, failed, open};
-use crate::{Result, StoreError};
+use crate::{Credentials, Result, StoreError};
 
 /// More ids than any aggregator hands out in a millisecond.
 const IDS_A_MILLISECOND: i64 = 200;
@@ -31,6 +31,7 @@ fn io_failed(path: &Path) -> impl Fn(std::io::Error) -> StoreError {
 fn copy(from: &Path, to: &Path, change: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let partial = to.with_extension("partial");
     let _ = fs::remove_file(&partial);
+    open::make_private(&partial)?;
     open::reader(from)?.execute("VACUUM INTO ?", [partial.to_string_lossy()]).map_err(failed)?;
     change(&partial)?;
     File::open(&partial)
@@ -82,10 +83,11 @@ pub fn restore(backup: &Path, directory: &Path, now: Timestamp) -> Result<Restor
                 .map_err(io_failed(&old))?;
         }
     }
-    let (old, present) = (backup.join(credentials::FILE), directory.join(credentials::FILE));
-    restored.has_old_credentials = old.exists() && !present.exists();
+    let (old, present) = (backup.join(credentials::FILE), Credentials::open(directory)?.keyring()?);
+    restored.has_old_credentials =
+        old.exists() && !present.has_had_tokens() && !present.has_had_devices();
     if restored.has_old_credentials {
-        copy(&old, &present, |_| Ok(()))?;
+        copy(&old, &directory.join(credentials::FILE), |_| Ok(()))?;
     }
     fs::rename(staged, &path).map_err(io_failed(&path)).map(|()| restored)
 }

@@ -1,7 +1,7 @@
 //! Taking the data directory, and bringing the schema up to date.
 
 use std::fs::{DirBuilder, File, TryLockError};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
 
@@ -28,6 +28,16 @@ pub fn make_directory(directory: &Path) -> Result<()> {
         .map_err(|error| bad_directory(directory, error))
 }
 
+/// An empty file for its owner alone, unless there is one. SQLite gives its log the same mode.
+pub fn make_private(path: &Path) -> Result<()> {
+    match File::options().write(true).create_new(true).mode(0o600).open(path) {
+        Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => {
+            Err(bad_directory(path.parent().unwrap_or(path), error))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// The kernel drops the lock with the process, so a crash leaves nothing to clean up.
 pub fn lock(directory: &Path) -> Result<File> {
     make_directory(directory)?;
@@ -45,6 +55,7 @@ pub fn writer(path: &Path) -> Result<Connection> {
 }
 
 pub fn migrated(path: &Path, migrations: &[&str]) -> Result<Connection> {
+    make_private(path)?;
     let unusable = |error| unusable(path, error);
     let mut db = Connection::open(path).map_err(unusable)?;
     set_up(&db).map_err(failed)?;
