@@ -227,7 +227,7 @@ fn a_source_of_ones_own_finds_everything_by_pointer_and_keeps_the_fence() {
     assert_eq!(rig.send("v/test-1/data", "{}"), "excluded");
     rig.send("v/a/data", json!({"d": [1.4], "period": 1}));
     assert_eq!(rig.readings(), json!([{"ec": 1.4}]));
-    assert_eq!(rig.shard.presence.device("a").unwrap().status.declared_period, None);
+    assert_eq!(rig.shard.presence.device("a").unwrap().status.declared_period(), None);
 }
 
 #[test]

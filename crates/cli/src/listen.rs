@@ -98,7 +98,7 @@ fn explain(shard: &mut Shard, now: Stamp, message: &Message) -> String {
             ));
         }
         parts.extend(status.rssi.map(|rssi| format!("rssi {rssi}")));
-        parts.extend(status.declared_period.map(|period| format!("period {period}")));
+        parts.extend(status.declared_period().map(|period| format!("period {period}")));
     }
     match &*readings {
         [] => {}

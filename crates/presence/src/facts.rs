@@ -50,7 +50,8 @@ pub struct DeviceStatus {
     pub late: bool,
     /// Signs of life counted while RECOVERING.
     pub signs: u8,
-    pub declared_period: Option<Span>,
+    /// In milliseconds, which take less room than a span. See [`DeviceStatus::declared_period`].
+    pub declared_ms: Option<u32>,
     pub acked_version: u32,
     /// T in force.
     pub period: Span,
@@ -111,7 +112,7 @@ impl DeviceStatus {
             heard: Moment(i64::MIN),
             late: false,
             signs: 0,
-            declared_period: None,
+            declared_ms: None,
             acked_version: 0,
             period: Span::ZERO,
             timeout: Span::ZERO,
@@ -119,6 +120,10 @@ impl DeviceStatus {
             rssi: None,
             rare: Sparse::default(),
         }
+    }
+
+    pub fn declared_period(&self) -> Option<Span> {
+        self.declared_ms.map(|ms| Span(ms.into()))
     }
 
     /// It is no longer in its gateway's configuration.

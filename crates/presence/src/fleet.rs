@@ -37,13 +37,12 @@ pub(crate) struct Device {
     pub pace_s: u16,
     /// The clock's era when it was last heard.
     pub era: u32,
-    /// A fingerprint of the last connection id heard.
-    pub conn: Option<NonZeroU64>,
+    /// Of the last connection id heard or, for a sensor, of its last answer.
+    pub fingerprint: Option<NonZeroU64>,
     /// The real moment of the last `online` announcement.
     pub announced: Moment,
     pub streaks: Sparse<Streaks>,
-    /// For a sensor: a fingerprint of its last answer, and what its gateway says of it.
-    pub answer: Option<NonZeroU64>,
+    /// For a sensor: what its gateway says of it.
     pub witness: Witness,
     pub unsaved: Unsaved,
     /// It is on the list of devices stamped ahead of listening time.
@@ -108,10 +107,10 @@ impl Device {
             profile,
             pace_s: 0,
             era: 0,
-            conn: None,
+            fingerprint: None,
             announced: Moment(i64::MIN),
             streaks: Streaks { counted, displacements: None, paced_since: None }.into(),
-            answer: None,
+
             witness: Witness::Unsure,
             unsaved: Unsaved::Nothing,
             ahead: false,
@@ -229,6 +228,6 @@ mod tests {
     /// With its timer and its place in the index, this is all that a healthy device takes.
     #[test]
     fn a_device_stays_small() {
-        assert!(size_of::<Option<super::Device>>() <= 208, "{}", size_of::<super::Device>());
+        assert!(size_of::<Option<super::Device>>() <= 192, "{}", size_of::<super::Device>());
     }
 }

@@ -232,7 +232,7 @@ impl Presence {
         let status = &device.facts.status;
         let setting = device.facts.registration.period.unwrap_or(profile.period);
         let own = status
-            .declared_period
+            .declared_period()
             .unwrap_or(setting.max(status.rare.held_period.unwrap_or_default()));
         let gateways = device.gateway.map(|gateway| self.fleet[gateway].facts.status.period);
         let period = own.max(gateways.unwrap_or_default());

@@ -39,8 +39,9 @@ impl Presence {
         let profile = *self.profile(handle);
         let device = &mut self.fleet[handle];
         let status = &mut device.facts.status;
-        let follows_profile = status.declared_period.or(device.facts.registration.period).is_none()
-            && device.gateway.is_none();
+        let follows_profile =
+            status.declared_period().or(device.facts.registration.period).is_none()
+                && device.gateway.is_none();
         let would_time_out =
             Span::secs(i64::from(device.pace_s) + 1) > profile.timeout() && device.pace_s > 0;
         if follows_profile

@@ -144,6 +144,7 @@ impl Presence {
         to: Registration,
     ) {
         self.fleet.set_gateway(sensor, gateway);
+        self.fleet[sensor].fingerprint = None;
         self.set_registration(sensor, to);
         self.retime(sensor, now.moment);
         self.arm(sensor);
@@ -168,7 +169,7 @@ impl Presence {
         if device.witness == Witness::Alive {
             // Delay on the way shifts an answer's apparent time, but not the gateway's own.
             let answer = fingerprint(report.boot.0.wrapping_add_signed((report.up - seen.age).0));
-            let is_newer = match device.answer.replace(answer) {
+            let is_newer = match device.fingerprint.replace(answer) {
                 Some(last) => last != answer,
                 None => {
                     status.last_seen.is_none_or(|last| now.wall - seen.age > last + SAME_ANSWER)

@@ -107,8 +107,8 @@ impl Presence {
 
     pub(crate) fn declare(&mut self, now: Stamp, handle: Handle, period: Option<Span>) {
         let status = &mut self.fleet[handle].facts.status;
-        if period.is_some() && period != status.declared_period {
-            status.declared_period = period;
+        if period.is_some() && period != status.declared_period() {
+            status.declared_ms = period.and_then(|it| it.0.try_into().ok());
             status.rare.edit(|it| it.held_period = None);
             self.touch(handle, Unsaved::Status);
             self.retime(handle, now.moment);
@@ -119,7 +119,8 @@ impl Presence {
         let sleeps = self.profile(handle).sleeps;
         let device = &mut self.fleet[handle];
         let conn = fingerprint(conn.fingerprint());
-        let is_displaced = device.conn.replace(conn).is_some_and(|old| old != conn) && !sleeps;
+        let is_displaced =
+            device.fingerprint.replace(conn).is_some_and(|old| old != conn) && !sleeps;
         let duplicate = device.streaks.edit(|Streaks { displacements, .. }| {
             displacements.take_if(|(_, last)| now.moment - *last > DISPLACEMENT_WINDOW);
             let count =
@@ -224,7 +225,9 @@ impl Presence {
     ) -> Result<(), Ignored> {
         let device = &self.fleet[handle];
         let stale = match conn {
-            Some(conn) => device.conn.is_some_and(|heard| heard != fingerprint(conn.fingerprint())),
+            Some(conn) => {
+                device.fingerprint.is_some_and(|heard| heard != fingerprint(conn.fingerprint()))
+            }
             None => now.moment - device.announced <= TAKEOVER_WINDOW,
         };
         if stale && conn.is_none() && self.is_by_connection(handle) {
@@ -268,8 +271,7 @@ impl Presence {
         status.acked_version = ack.version;
         if is_current {
             status.rare.edit(|it| it.held_period = None);
-            status.declared_period =
-                status.declared_period.filter(|_| registration.period.is_none());
+            status.declared_ms = status.declared_ms.filter(|_| registration.period.is_none());
         }
         self.touch(handle, Unsaved::Status);
         self.retime(handle, now.moment);

@@ -92,7 +92,7 @@ async fn facts_come_back_as_they_were_stored(shard: &mut Shard<'_>) {
         heard: Moment(6),
         late: true,
         signs: 10,
-        declared_period: Some(Span(11)),
+        declared_ms: Some(11),
         acked_version: 13,
         period: Span(14),
         timeout: Span(15),

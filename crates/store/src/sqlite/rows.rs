@@ -95,7 +95,7 @@ pub fn facts(mut row: Columns<'_>) -> Result<Facts> {
             heard: Moment(row.get()?),
             late: row.get()?,
             signs: row.get()?,
-            declared_period: row.optional(Span)?,
+            declared_ms: row.get()?,
             acked_version: row.get()?,
             period: Span(row.get()?),
             timeout: Span(row.get()?),

@@ -132,7 +132,7 @@ fn status(db: &Connection, key: DeviceKey, it: &DeviceStatus) -> Result<()> {
             it.heard.0,
             it.late,
             it.signs,
-            it.declared_period.map(|period| period.0),
+            it.declared_ms,
             it.acked_version,
             it.period.0,
             it.timeout.0,
