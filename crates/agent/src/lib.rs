@@ -4,7 +4,7 @@ pub mod config;
 mod driver;
 mod machine;
 pub mod sensors;
-mod signal;
+pub mod signal;
 mod uplink;
 
 pub use config::Config;

@@ -8,7 +8,7 @@ use crate::sensors::command;
 
 const COMMAND_TIMEOUT: Span = Span::secs(10);
 
-pub async fn follow(signal: Signal, latest: watch::Sender<Option<i16>>) {
+pub(crate) async fn follow(signal: Signal, latest: watch::Sender<Option<i16>>) {
     let mut warned = false;
     loop {
         latest.send_replace(match &signal.command {
@@ -33,7 +33,7 @@ fn plausible(dbm: f64) -> Option<i16> {
 }
 
 /// Reads `/proc/net/wireless`, where 0 and -256 mean unknown.
-fn from_wireless(table: &str, interface: Option<&str>) -> Option<i16> {
+pub fn from_wireless(table: &str, interface: Option<&str>) -> Option<i16> {
     table.lines().skip(2).find_map(|line| {
         let (name, columns) = line.rsplit_once(':')?;
         let level = columns.split_whitespace().nth(2)?.trim_end_matches('.').parse().ok()?;
@@ -42,7 +42,7 @@ fn from_wireless(table: &str, interface: Option<&str>) -> Option<i16> {
 }
 
 /// Reads a number of dBm, or a modem's answer to `AT+CSQ`.
-fn from_command(output: &str) -> Option<i16> {
+pub fn from_command(output: &str) -> Option<i16> {
     match output.split_once("+CSQ:") {
         Some((_, answer)) => {
             let steps: i16 = answer.split(',').next()?.trim().parse().ok()?;

@@ -163,6 +163,11 @@ impl Handle {
         devices.iter_mut().map(freshen).collect()
     }
 
+    /// Returns once the shard has had a turn. False if it has stopped.
+    pub async fn responds(&self) -> bool {
+        self.with_presence(|_| ()).await.is_some()
+    }
+
     /// Runs between the shard's inputs, and must decide nothing. `None` if the shard has stopped.
     pub(crate) async fn with_presence<T: Send + 'static>(
         &self,

@@ -2,6 +2,7 @@
 
 mod access;
 mod availability;
+mod connections;
 mod devices;
 mod events;
 mod guard;
@@ -37,8 +38,6 @@ const MAX_BODY_BYTES: usize = stillup_protocol::MAX_PAYLOAD_BYTES;
 const MAX_EVENT_STREAMS: usize = 1000;
 const MAX_IMPORTS: usize = 4;
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(600);
-/// How long requests may take to finish once we are stopping.
-const DRAIN: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 struct App {
@@ -65,7 +64,7 @@ pub struct Site {
 
 /// Serves until `stop` is cancelled, then lets the requests in hand finish.
 pub async fn serve(
-    listener: impl Listener<Addr: std::fmt::Debug>,
+    listener: impl Listener,
     aggregator: Handle,
     site: Site,
     stop: CancellationToken,
@@ -79,15 +78,5 @@ pub async fn serve(
         imports: Arc::new(Semaphore::new(MAX_IMPORTS)),
         site: site.into(),
     };
-
-    let server = axum::serve(listener, routes::all(app))
-        .with_graceful_shutdown(stop.clone().cancelled_owned());
-    let drained = async {
-        stop.cancelled().await;
-        tokio::time::sleep(DRAIN).await;
-    };
-    tokio::select! {
-        _ = server.into_future() => {}
-        () = drained => {}
-    }
+    connections::serve(listener, routes::all(app), stop).await;
 }

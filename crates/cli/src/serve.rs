@@ -13,7 +13,7 @@ use stillup_api::Site;
 use stillup_mqtt::Broker;
 use stillup_notify::PublicUrl;
 use stillup_protocol::Channel;
-use stillup_shell::{ConfigError, print};
+use stillup_shell::{ConfigError, print, systemd};
 use stillup_store::{Credentials, SqliteStore};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -52,9 +52,25 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     let mut server = Server::start(&config).await?;
     server.hangups = Some(hangups);
     print(greeting(&config, &server)?)?;
-    server.run_until(shutdown).await?;
+    systemd::notify("READY=1");
+    tokio::spawn(feed_watchdog(server.handle()));
+    let stopping = async {
+        shutdown.await;
+        systemd::notify("STOPPING=1");
+    };
+    server.run_until(stopping).await?;
     tracing::info!("stopped, with everything stored");
     Ok(())
+}
+
+/// Only a stuck shard gets us restarted. A broker or a database that is away does not, because
+/// what waits in memory would be lost.
+async fn feed_watchdog(aggregator: Handle) {
+    let Some(interval) = systemd::watchdog_interval() else { return };
+    while aggregator.responds().await {
+        systemd::notify("WATCHDOG=1");
+        tokio::time::sleep(interval).await;
+    }
 }
 
 fn greeting(config: &Config, server: &Server) -> anyhow::Result<String> {

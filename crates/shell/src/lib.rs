@@ -6,6 +6,7 @@ mod overrides;
 mod program;
 mod settings;
 mod size;
+pub mod systemd;
 
 pub use list::List;
 pub use output::{Progress, print, table};

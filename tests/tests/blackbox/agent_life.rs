@@ -1,4 +1,3 @@
-use std::os::unix::net::UnixDatagram;
 use std::process::Command;
 
 use serde_json::json;
@@ -117,25 +116,6 @@ fn with_a_full_disk_it_keeps_heartbeating_says_so_and_loses_nothing() {
             .take(answers as usize)
             .eq(1..=answers)
     });
-}
-
-#[test]
-fn systemd_hears_of_readiness_life_and_the_stop() {
-    let agent = Agent::new(free_port(), "");
-    let systemd = UnixDatagram::bind(agent.path("notify")).unwrap();
-    systemd.set_nonblocking(true).unwrap();
-    let mut command = agent.command("run");
-    let process = Process::spawn(
-        command.env("NOTIFY_SOCKET", agent.path("notify")).env("WATCHDOG_USEC", "300000"),
-    );
-    let notice = || {
-        let mut buffer = [0; 64];
-        let length = eventually("a notice", || systemd.recv(&mut buffer).ok());
-        String::from_utf8_lossy(&buffer[..length]).into_owned()
-    };
-    assert_eq!([notice(), notice(), notice()], ["READY=1", "WATCHDOG=1", "WATCHDOG=1"]);
-    process.signal(Signal::TERM);
-    until("the stop", || notice() == "STOPPING=1");
 }
 
 /// Runs the agent with a wall clock that is whatever the file `clock` says.

@@ -76,7 +76,7 @@ fn assert_named(server: &Server, cause: &str) {
 
 #[test]
 #[ignore = "needs Mosquitto and Redis"]
-fn a_refused_login_and_a_swallowed_probe_are_named_and_the_documented_rules_suffice() {
+fn a_refused_login_and_a_swallowed_probe_are_named_and_the_shipped_rules_suffice() {
     let directory = tempfile::tempdir().unwrap();
     let [passwords, rules] = ["passwords", "rules"].map(|name| directory.path().join(name));
     std::fs::write(&passwords, "").unwrap();
@@ -84,11 +84,8 @@ fn a_refused_login_and_a_swallowed_probe_are_named_and_the_documented_rules_suff
         run(Command::new("mosquitto_passwd").arg("-b").arg(&passwords).args([user, "t0psecret"]))
             .success();
     }
-    let documented = include_str!("../../../docs/brokers.md")
-        .split("```")
-        .find(|it| it.contains("user stillup"));
-    std::fs::write(&rules, format!("{}\nuser deaf\ntopic read agri/#\n", documented.unwrap()))
-        .unwrap();
+    let shipped = include_str!("../../../deploy/mosquitto/acl");
+    std::fs::write(&rules, format!("{shipped}\nuser deaf\ntopic read agri/#\n")).unwrap();
     let access = format!("password_file {}\nacl_file {}", passwords.display(), rules.display());
     let broker = Mosquitto::configured(free_port(), 2020, &access);
     let login = |user: &str, password: &str| {

@@ -6,11 +6,21 @@ use stillup_tests::*;
 #[test]
 #[ignore = "needs Mosquitto and pymodbus; run tests/run"]
 fn a_probe_on_a_serial_line_is_followed_through_a_kill_a_freeze_and_a_goodbye() {
+    follow_a_probe(|agent| Pymodbus::on_pty(&agent.path("ttyUSB0"), "1"));
+}
+
+#[test]
+#[ignore = "needs Mosquitto and pymodbus; run tests/run"]
+fn a_probe_behind_a_converter_is_followed_through_a_kill_a_freeze_and_a_goodbye() {
+    follow_a_probe(|_| Pymodbus::on_port("rtu-over-tcp", "1"));
+}
+
+fn follow_a_probe(wire: fn(&Agent) -> Pymodbus) {
     let broker = Mosquitto::start();
     let server = Server::external(broker.port).ready();
     let events = Client::connect(broker.port).subscribe("agri/events/default/gh1");
     let agent = Agent::new(broker.port, "");
-    let probes = Pymodbus::on_pty(&agent.path("ttyUSB0"), "1");
+    let probes = wire(&agent);
     agent.write("wireless", "Inter-|\n face |\n wlan0: 0000   39.  -71.  -256  0\n");
     let settings = "signal.file = 'wireless'\nheartbeat.firmware = '1.4.2'\n";
     agent.configure(&(settings.to_owned() + &soil_probes(&probes.url, 1)));

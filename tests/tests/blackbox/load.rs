@@ -1,4 +1,7 @@
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit, setrlimit};
 use stillup_tests::*;
 
 #[test]
@@ -78,4 +81,24 @@ fn a_runaway_device_is_held_back_and_the_others_are_judged_as_ever() {
     server.wait_for_state("dies", "OFFLINE/TIMEOUT");
     assert_eq!(server.story("runaway"), "ONLINE");
     server.process.wait_for("more than one device may");
+}
+
+#[test]
+fn past_the_limit_an_http_connection_is_told_so_and_later_ones_are_served() {
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).unwrap();
+    let server = Server::embedded();
+    let connect = |_| {
+        let mut socket = TcpStream::connect(("127.0.0.1", server.http_port)).unwrap();
+        socket.write_all(b"GET /healthz HTTP/1.1\r\n\r\n").unwrap();
+        socket.read_exact(&mut [0; 12]).map(|()| socket).unwrap()
+    };
+    let idle: Vec<_> = (0..10_000).map(connect).collect();
+    let (status, problem) = server.call("GET", "counts", "");
+    assert_eq!(
+        (status, &problem["detail"]),
+        (503, &"10000 connections are open; try again".into())
+    );
+    drop(idle);
+    server.wait_until_ready();
 }

@@ -13,6 +13,7 @@ mod bad_input;
 mod brokers;
 mod commissioning;
 mod demo;
+mod deploy;
 mod end_to_end;
 mod enrolment;
 mod environment;

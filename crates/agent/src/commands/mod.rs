@@ -5,7 +5,6 @@ pub mod scan;
 pub mod set_address;
 mod socket;
 pub mod status;
-mod systemd;
 
 use std::path::PathBuf;
 

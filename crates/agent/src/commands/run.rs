@@ -1,10 +1,11 @@
 use std::path::Path;
 
 use stillup_agent::{Config, Control};
+use stillup_shell::systemd;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
-use super::{socket, systemd};
+use super::socket;
 
 const CONTROL_QUEUE: usize = 8;
 
@@ -20,7 +21,7 @@ pub async fn run(path: &Path) -> anyhow::Result<()> {
     let (controls, control_queue) = mpsc::channel(CONTROL_QUEUE);
     let running = fixed_part(&config);
     tokio::spawn(socket::serve(listener, controls.clone()));
-    tokio::spawn(systemd::keep_informed(controls.clone()));
+    tokio::spawn(keep_systemd_informed(controls.clone()));
     let follow_signals = async {
         loop {
             let control = tokio::select! {
@@ -41,6 +42,18 @@ pub async fn run(path: &Path) -> anyhow::Result<()> {
         () = follow_signals => {}
     }
     Ok(())
+}
+
+/// Each notice follows an answer from the main loop, so a stuck loop gets the agent restarted.
+/// A link that is down does not: caching is the agent's job too.
+async fn keep_systemd_informed(controls: mpsc::Sender<Control>) {
+    let mut notice = "READY=1";
+    while socket::ask(&controls).await.is_some() {
+        systemd::notify(notice);
+        let Some(interval) = systemd::watchdog_interval() else { return };
+        tokio::time::sleep(interval).await;
+        notice = "WATCHDOG=1";
+    }
 }
 
 fn reload(path: &Path, running: &Config) -> Option<Control> {

@@ -30,7 +30,10 @@ pub(super) async fn read(
     timeout: Span,
     specs: &ValueSpecs,
 ) -> Result<Outcome, Fault> {
-    let output = output(argv, timeout).await?;
+    Ok(parse_output(&output(argv, timeout).await?, specs))
+}
+
+pub fn parse_output(output: &str, specs: &ValueSpecs) -> Outcome {
     let text = output.trim_start_matches('\u{feff}').trim();
     // JSON refuses numbers that tools often print, such as "+21.5" and "07".
     let number = || text.parse::<f64>().ok().map(Value::from);
@@ -41,7 +44,7 @@ pub(super) async fn read(
     } else if let Some(missing) = specs.keys().find(|name| !reading.has(name)) {
         reading.reject(format!("its output has no {missing}"));
     }
-    Ok(reading.finish())
+    reading.finish()
 }
 
 pub(crate) async fn output(argv: &[String], timeout: Span) -> Result<String, Fault> {

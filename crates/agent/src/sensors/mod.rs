@@ -13,7 +13,9 @@ use stillup_protocol::{Fault, FaultCause, Span};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+pub use self::command::parse_output;
 use self::modbus::Client;
+pub use self::sysfs::parse_ds18b20;
 use crate::config::{BusUrl, Config, Sensor, SensorSource};
 use crate::machine::{sleep_until, uptime};
 

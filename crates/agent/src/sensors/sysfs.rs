@@ -39,6 +39,10 @@ fn entries(directory: &Path) -> Result<Vec<String>, Fault> {
 fn ds18b20(file: &Path, specs: &ValueSpecs) -> Result<Outcome, Fault> {
     let bus = file.ancestors().nth(2).unwrap_or(file);
     let text = text(file).map_err(|fault| entries(bus).err().unwrap_or(fault))?;
+    parse_ds18b20(&text, specs)
+}
+
+pub fn parse_ds18b20(text: &str, specs: &ValueSpecs) -> Result<Outcome, Fault> {
     let (check, measure) = text.split_once('\n').unwrap_or_default();
     let scratchpad: Vec<&str> = check.split_whitespace().take(9).collect();
     // A line that is held low, or left open, gives the same byte nine times.

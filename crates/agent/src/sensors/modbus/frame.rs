@@ -78,7 +78,7 @@ impl Request {
     }
 
     /// Looks at every offset, and so passes over noise, an echo, and other units' late replies.
-    pub(super) fn find_rtu(self, unit: u8, bytes: &[u8]) -> Option<Reply> {
+    pub fn find_rtu(self, unit: u8, bytes: &[u8]) -> Option<Reply> {
         let starts = (0..bytes.len()).filter(|start| bytes[*start] == unit);
         starts.flat_map(|start| [(start, self.reply_len()), (start, 3)]).find_map(|(start, len)| {
             let body = checked(&bytes[start..], len)?;
@@ -88,7 +88,7 @@ impl Request {
     }
 
     /// Why `bytes` hold no reply.
-    pub(super) fn explain_rtu(self, unit: u8, bytes: &[u8]) -> Fault {
+    pub fn explain_rtu(self, unit: u8, bytes: &[u8]) -> Fault {
         let mut rest = bytes.strip_prefix(&*self.rtu(unit)).unwrap_or(bytes);
         while let [sender, function, length, ..] = *rest {
             let len = if function & EXCEPTION == 0 { 3 + usize::from(length) } else { 3 };
@@ -109,7 +109,7 @@ impl Request {
     }
 
     /// Takes whole frames off `bytes` until one is the reply to `transaction`.
-    pub(super) fn find_tcp(self, transaction: u16, bytes: &mut Vec<u8>) -> Option<Reply> {
+    pub fn find_tcp(self, transaction: u16, bytes: &mut Vec<u8>) -> Option<Reply> {
         while let [a, b, protocol_a, protocol_b, len_a, len_b, ..] = **bytes {
             let len = usize::from(u16::from_be_bytes([len_a, len_b]));
             if [protocol_a, protocol_b] != [0, 0] || !(3..=254).contains(&len) {

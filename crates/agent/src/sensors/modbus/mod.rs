@@ -23,6 +23,11 @@ pub async fn read(client: &mut Client, unit: u8, specs: &ValueSpecs) -> Result<O
         let data = client.call(unit, Request::Read { table, first, count }).await?;
         replies.push((table, first, count, data));
     }
+    Ok(parse_replies(&replies, specs))
+}
+
+/// Each is a table, a first address, a count, and data of the length that these ask for.
+pub fn parse_replies(replies: &[(Table, u16, u16, Vec<u8>)], specs: &ValueSpecs) -> Outcome {
     let mut reading = Reading::default();
     for (name, spec) in specs {
         let found = replies.iter().find_map(|(table, first, count, data)| {
@@ -32,7 +37,7 @@ pub async fn read(client: &mut Client, unit: u8, specs: &ValueSpecs) -> Result<O
         });
         found.inspect(|(data, index)| decode(&mut reading, name, spec, data, *index));
     }
-    Ok(reading.finish())
+    reading.finish()
 }
 
 /// Table, first address and count. Only adjacent values share a request, because many devices

@@ -6,26 +6,12 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::time::Duration;
 
-use stillup_agent::Control;
-use tokio::sync::mpsc;
-
-use super::socket::ask;
-
-/// Each notice follows an answer from the main loop, so a stuck loop gets the agent restarted.
-/// A link that is down does not: caching is the agent's job too.
-pub async fn keep_informed(controls: mpsc::Sender<Control>) {
+/// How often to send `WATCHDOG=1`, if this process is watched.
+pub fn watchdog_interval() -> Option<Duration> {
     let ours =
         env::var("WATCHDOG_PID").ok().is_none_or(|pid| pid == std::process::id().to_string());
     let micros = env::var("WATCHDOG_USEC").ok().and_then(|micros| micros.parse::<u64>().ok());
-    let interval =
-        micros.filter(|micros| ours && *micros > 0).map(|it| Duration::from_micros(it / 3));
-    let mut notice = "READY=1";
-    while ask(&controls).await.is_some() {
-        notify(notice);
-        let Some(interval) = interval else { return };
-        tokio::time::sleep(interval).await;
-        notice = "WATCHDOG=1";
-    }
+    micros.filter(|micros| ours && *micros > 0).map(|it| Duration::from_micros(it / 3))
 }
 
 pub fn notify(notice: &str) {

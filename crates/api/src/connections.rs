@@ -1,0 +1,62 @@
+//! Takes connections up to a limit, and ends those that send no request.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::StatusCode;
+use axum::serve::Listener;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::problem::Problem;
+
+const MAX_CONNECTIONS: usize = 10_000;
+/// So many more are told why they are refused, and any further ones are just closed.
+const MAX_REFUSALS: usize = 1000;
+/// For a request's head. It outlasts the minute for which proxies keep an idle connection.
+const IDLE: Duration = Duration::from_secs(75);
+const REFUSAL_PATIENCE: Duration = Duration::from_secs(2);
+/// How long requests may take to finish once we are stopping.
+const DRAIN: Duration = Duration::from_secs(3);
+
+pub async fn serve(mut listener: impl Listener, routes: Router, stop: CancellationToken) {
+    let refusal = Router::new().fallback(async || {
+        let detail = format!("{MAX_CONNECTIONS} connections are open; try again");
+        Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail)
+    });
+    let (mut served, mut refused) = (JoinSet::new(), JoinSet::new());
+    while let Some((io, _)) = stop.run_until_cancelled(listener.accept()).await {
+        while served.try_join_next().is_some() {}
+        while refused.try_join_next().is_some() {}
+        if served.len() < MAX_CONNECTIONS {
+            served.spawn(answer(io, routes.clone(), true, stop.clone()));
+        } else if refused.len() < MAX_REFUSALS {
+            let answer = answer(io, refusal.clone(), false, stop.clone());
+            refused.spawn(tokio::time::timeout(REFUSAL_PATIENCE, answer));
+        }
+    }
+    drop(listener);
+    let _ =
+        tokio::time::timeout(DRAIN, async { while served.join_next().await.is_some() {} }).await;
+}
+
+async fn answer(
+    io: impl AsyncRead + AsyncWrite + Unpin + 'static,
+    routes: Router,
+    keep_alive: bool,
+    stop: CancellationToken,
+) {
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(IDLE).keep_alive(keep_alive);
+    let mut connection =
+        pin!(builder.serve_connection(TokioIo::new(io), TowerToHyperService::new(routes)));
+    if stop.run_until_cancelled(&mut connection).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
+    }
+}

@@ -1,0 +1,32 @@
+//! An input's first letter says what reads the rest, and `inputs/` holds those worth keeping.
+
+mod messages;
+mod sensors;
+
+use stillup_protocol::{Ack, Backlog, DeviceConfig, Timestamp};
+
+/// True if any of it was taken for what it claims to be.
+pub fn read(input: &[u8]) -> bool {
+    match input {
+        [b'm', script @ ..] => messages::receive(script),
+        [b'z', packed @ ..] => Backlog::decode(packed).is_ok(),
+        [b'a', json @ ..] => {
+            let ack =
+                serde_json::from_slice::<Ack>(json).inspect(|it| _ = Timestamp(it.at).to_string());
+            ack.is_ok() | serde_json::from_slice::<DeviceConfig>(json).is_ok()
+        }
+        [b'b', line @ ..] => sensors::modbus(line),
+        [b't', text @ ..] => sensors::text(&String::from_utf8_lossy(text)),
+        _ => false,
+    }
+}
+
+#[test]
+fn every_kept_input_is_read() {
+    let inputs = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/inputs")).unwrap();
+    let paths: Vec<_> = inputs.map(|entry| entry.unwrap().path()).collect();
+    assert!(paths.len() >= 10);
+    for path in paths {
+        assert!(read(&std::fs::read(&path).unwrap()), "{}", path.display());
+    }
+}
