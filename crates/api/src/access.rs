@@ -66,7 +66,7 @@ async fn admit(app: &App, parts: &mut Parts, route: &str) -> Result<()> {
     if route == "/healthz" {
         return Ok(());
     }
-    let keyring = app.site.credentials.keyring()?;
+    let keyring = app.site.credentials.current().await?;
     let secret: Option<Arc<[u8]>> = bearer(&parts.headers)
         .or_else(|| cookie(&parts.headers, COOKIE))
         .map(|it| it.as_bytes().into());

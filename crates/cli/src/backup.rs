@@ -2,18 +2,20 @@
 
 use std::path::Path;
 
-use stillup_shell::print;
+use stillup_shell::{ConfigError, print};
 use stillup_store::Restored;
 
 use crate::config::Config;
 use crate::credentials::now;
 
 pub fn back_up(config: &Config, to: &Path) -> anyhow::Result<()> {
+    refuse_postgres(config, "pg_dump")?;
     stillup_store::back_up(&config.data_dir, to)?;
     print(format!("The backup is in {}.", to.display()))
 }
 
 pub fn restore(config: &Config, from: &Path) -> anyhow::Result<()> {
+    refuse_postgres(config, "pg_restore")?;
     let Restored { to, lost, has_old_credentials } =
         stillup_store::restore(from, &config.data_dir, now())?;
     let lost = lost.map(|[transitions, readings]| {
@@ -29,4 +31,9 @@ pub fn restore(config: &Config, from: &Path) -> anyhow::Result<()> {
             "Credentials are unchanged."
         },
     ))
+}
+
+fn refuse_postgres(config: &Config, tool: &str) -> Result<(), ConfigError> {
+    let refusal = |postgres| ConfigError(format!("the data is in {postgres}; use {tool}"));
+    config.database.as_ref().map(refusal).map_or(Ok(()), Err)
 }

@@ -6,12 +6,14 @@ use stillup_store::{Credentials, StoreError};
 
 use crate::config::{BrokerChoice, Config};
 use crate::credentials::refuse_open_listeners;
-use crate::peers;
+use crate::{database, peers};
 
 pub fn run(config: &Config) -> anyhow::Result<()> {
     config.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
     // Without making the data directory.
-    let keyring = if config.data_dir.exists() {
+    let keyring = if config.database.is_some() {
+        None
+    } else if config.data_dir.exists() {
         Credentials::open(&config.data_dir).and_then(|it| it.keyring()).ok()
     } else {
         Some(Default::default())
@@ -61,12 +63,19 @@ pub async fn connect(config: &Config) -> anyhow::Result<()> {
 
 async fn database(config: &Config) -> Result<String, String> {
     let directory = &config.data_dir;
-    let nearest = directory.ancestors().find(|it| it.exists()).unwrap_or(".".as_ref());
-    tempfile::tempfile_in(nearest).map_err(|cause| {
-        StoreError::Directory { path: directory.display().to_string(), cause: cause.to_string() }
+    if config.database.is_none() {
+        let nearest = directory.ancestors().find(|it| it.exists()).unwrap_or(".".as_ref());
+        tempfile::tempfile_in(nearest).map_err(|cause| {
+            StoreError::Directory {
+                path: directory.display().to_string(),
+                cause: cause.to_string(),
+            }
             .to_string()
-    })?;
-    let found = match peers::store(config) {
+        })?;
+    }
+    database::refuse_to_leave_data_behind(config).await.map_err(|error| error.to_string())?;
+    let place = database::place(config);
+    let found = match database::beside(config).await {
         Ok(Some(store)) => {
             store.counts(&Scope::All).await.map(|it| format!("holds {} devices", it.total()))
         }
@@ -74,7 +83,7 @@ async fn database(config: &Config) -> Result<String, String> {
         Err(StoreError::Older) => Ok("will be brought up to date at the next start".to_owned()),
         Err(error) => Err(error),
     };
-    found.map(|it| format!("{} {it}", directory.display())).map_err(|error| error.to_string())
+    found.map(|it| format!("{place} {it}")).map_err(|error| error.to_string())
 }
 
 async fn broker(config: &Config) -> Result<String, String> {

@@ -13,7 +13,9 @@ use stillup_notify::{DeadMan, Notifier, NotifierSection, PublicUrl};
 use stillup_presence::{Finding, PresenceSection, ProfileSection, Settings, TenantSection};
 use stillup_protocol::{DeviceId, Span, Topics};
 use stillup_shell::{ConfigError, Secret, Source, suggest};
+use stillup_store::Postgres;
 
+use crate::database::DatabaseSection;
 use crate::tls::{Acceptors, TlsSection};
 
 /// Each foreign message is held against them in turn.
@@ -24,6 +26,8 @@ pub struct Config {
     /// The file that it was read from.
     pub path: Option<PathBuf>,
     pub data_dir: PathBuf,
+    /// Without it, the facts are in `data_dir`.
+    pub database: Option<Postgres>,
     pub http: SocketAddr,
     pub broker: BrokerChoice,
     pub listeners: Listeners,
@@ -82,6 +86,7 @@ pub enum BrokerChoice {
 #[serde(deny_unknown_fields, default)]
 struct File {
     data_dir: Option<PathBuf>,
+    database: Option<DatabaseSection>,
     http: Http,
     tls: Option<TlsSection>,
     mqtt: Mqtt,
@@ -175,6 +180,7 @@ impl Config {
         Ok(Self {
             path,
             data_dir: source.resolve(file.data_dir.as_deref().unwrap_or("stillup-data".as_ref())),
+            database: file.database.as_ref().map(|it| it.build(&source)).transpose()?,
             http,
             broker,
             sources,

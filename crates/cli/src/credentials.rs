@@ -7,9 +7,10 @@ use clap::Subcommand;
 use stillup_presence::{DEFAULT, Scope};
 use stillup_protocol::{DeviceId, Timestamp};
 use stillup_shell::{ConfigError, print, table};
-use stillup_store::{Credentials, Keyring, Role};
+use stillup_store::{Keyring, Role};
 
 use crate::config::{Anonymous, BrokerChoice, Config};
+use crate::database;
 
 #[derive(Subcommand)]
 pub enum TokenCommand {
@@ -36,8 +37,8 @@ pub fn now() -> Timestamp {
     SystemTime::now().into()
 }
 
-pub fn token(config: &Config, command: TokenCommand) -> anyhow::Result<()> {
-    let credentials = Credentials::open(&config.data_dir)?;
+pub async fn token(config: &Config, command: TokenCommand) -> anyhow::Result<()> {
+    let credentials = database::credentials(config).await?;
     match command {
         TokenCommand::Create { tenant, role, note, .. } => {
             if let Some(tenant) = tenant.as_ref().filter(|it| {
@@ -50,7 +51,7 @@ pub fn token(config: &Config, command: TokenCommand) -> anyhow::Result<()> {
                 );
             }
             let scope = tenant.map_or(Scope::All, |name| Scope::Tenant(name.as_str().into()));
-            print(credentials.create_token(&scope, role, note.as_deref(), now())?)
+            print(credentials.create_token(scope, role, note, now()).await?)
         }
         TokenCommand::List => {
             let mut tokens: Vec<_> = credentials.keyring()?.tokens().cloned().collect();
@@ -70,7 +71,7 @@ pub fn token(config: &Config, command: TokenCommand) -> anyhow::Result<()> {
         }
         TokenCommand::Revoke { id } => {
             ensure!(
-                credentials.revoke_token(id, now())?,
+                credentials.revoke_token(id, now()).await?,
                 "there is no token {id}; see `stillup token list`"
             );
             print(format!("Token {id} is revoked."))
@@ -79,7 +80,7 @@ pub fn token(config: &Config, command: TokenCommand) -> anyhow::Result<()> {
 }
 
 /// Prints the agent's configuration.
-pub fn enrol(config: &Config, id: &DeviceId, host: Option<String>) -> anyhow::Result<()> {
+pub async fn enrol(config: &Config, id: &DeviceId, host: Option<String>) -> anyhow::Result<()> {
     let BrokerChoice::Embedded(plain) = config.broker else {
         bail!(ConfigError(
             "mqtt.url is set, so devices' logins are that broker's to make".to_owned()
@@ -95,7 +96,7 @@ pub fn enrol(config: &Config, id: &DeviceId, host: Option<String>) -> anyhow::Re
     };
     let url = format!("{scheme}://{host}:{}", address.port());
     url.parse::<stillup_mqtt::BrokerUrl>().map_err(|why| ConfigError(format!("--host: {why}")))?;
-    let credentials = Credentials::open(&config.data_dir)?;
+    let credentials = database::credentials(config).await?;
     let keyring = credentials.keyring()?;
     let is_under = |sensor: &str, gateway: &str| {
         sensor.strip_prefix(gateway).is_some_and(|rest| rest.starts_with('.'))
@@ -119,13 +120,16 @@ pub fn enrol(config: &Config, id: &DeviceId, host: Option<String>) -> anyhow::Re
         "id = \"{id}\"\ndata_dir = \"/var/lib/stillup-agent\"\n\n[mqtt]\nurl = \"{url}\"\n{authority}\
          username = \"{id}\"\npassword = \"{}\"\nprefix = \"{}\"\n\n\
          # Add its sensors below: `stillup-agent scan` finds them.",
-        credentials.enrol(id, now())?,
+        credentials.enrol(id.clone(), now()).await?,
         config.topics.prefix(),
     ))
 }
 
-pub fn revoke(config: &Config, id: &DeviceId) -> anyhow::Result<()> {
-    ensure!(Credentials::open(&config.data_dir)?.revoke_device(id, now())?, "{id} is not enrolled");
+pub async fn revoke(config: &Config, id: &DeviceId) -> anyhow::Result<()> {
+    ensure!(
+        database::credentials(config).await?.revoke_device(id.clone(), now()).await?,
+        "{id} is not enrolled"
+    );
     print(format!("The secret of {id} is revoked. Its history stays."))
 }
 

@@ -33,6 +33,7 @@ impl Embedded {
         client_id: String,
     ) -> anyhow::Result<(Self, Broker)> {
         let secret = new_secret("sta");
+        stillup_store::make_directory(&config.data_dir)?;
         write_private(&config.data_dir.join(OWN_SECRET_FILE), &secret)?;
         let policy = Arc::new(Policy::new(credentials, config, secret.clone(), client_id)?);
         let broker = EmbeddedBroker::start(address, policy.clone()).map_err(|error| {

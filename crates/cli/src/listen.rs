@@ -30,7 +30,8 @@ pub async fn run(config: Config, options: Options) -> anyhow::Result<()> {
     let mut shutdown = std::pin::pin!(shutdown_signal()?);
     let (rules, broker, client_id) =
         (config.rules(), peers::broker(&config), peers::client_id(&config).await);
-    let mut shard = dry_shard(peers::store(&config)?, config.topics.clone(), &rules).await?;
+    let mut shard =
+        dry_shard(crate::database::beside(&config).await?, config.topics.clone(), &rules).await?;
     let filters = options
         .topic
         .map_or_else(|| rules.filters(&config.topics, &client_id), |it| vec![it.filter()]);

@@ -4,6 +4,7 @@ mod check;
 mod client;
 mod config;
 mod credentials;
+mod database;
 mod demo;
 #[cfg_attr(not(feature = "broker"), path = "not_embedded.rs")]
 mod embedded;
@@ -123,6 +124,8 @@ enum Command {
         #[command(flatten)]
         file: ConfigFile,
     },
+    /// Move the data directory's store into the PostgreSQL of database.url. Stop the aggregator first
+    Migrate(ConfigFile),
     /// Print a shell's completions
     Completions { shell: clap_complete::Shell },
     /// Simulate fields on weak networks
@@ -174,14 +177,14 @@ fn main() -> ExitCode {
         Command::Watch { filter, api } => {
             stillup_shell::run(|| client::watch::run(&api.connect()?, &filter))
         }
-        Command::Token { command, file } => {
-            stillup_shell::run(|| credentials::token(&Config::load(file.config)?, command))
-        }
-        Command::Enrol { id, host, file } => {
-            stillup_shell::run(|| credentials::enrol(&Config::load(file.config)?, &id, host))
-        }
+        Command::Token { command, file } => stillup_shell::run(|| {
+            block_on(credentials::token(&Config::load(file.config)?, command))
+        }),
+        Command::Enrol { id, host, file } => stillup_shell::run(|| {
+            block_on(credentials::enrol(&Config::load(file.config)?, &id, host))
+        }),
         Command::Revoke { id, file } => {
-            stillup_shell::run(|| credentials::revoke(&Config::load(file.config)?, &id))
+            stillup_shell::run(|| block_on(credentials::revoke(&Config::load(file.config)?, &id)))
         }
         Command::Certificate(options) => stillup_shell::run(|| certificate::run(options)),
         Command::Backup { directory, file } => {
@@ -189,6 +192,9 @@ fn main() -> ExitCode {
         }
         Command::Restore { directory, file } => {
             stillup_shell::run(|| backup::restore(&Config::load(file.config)?, &directory))
+        }
+        Command::Migrate(file) => {
+            stillup_shell::run(|| block_on(database::migrate(&Config::load(file.config)?)))
         }
         Command::Completions { shell } => stillup_shell::run(|| {
             let mut script = Vec::new();

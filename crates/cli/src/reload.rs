@@ -43,6 +43,7 @@ impl Reloadable {
         let mut new = Config::load(old.path.clone()).map_err(|error| error.0)?;
         let fixed = [
             ("data_dir", new.data_dir == old.data_dir),
+            ("[database]", new.database == old.database),
             ("[http]", new.http == old.http),
             (
                 "[mqtt]",

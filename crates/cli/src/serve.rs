@@ -14,7 +14,7 @@ use stillup_mqtt::Broker;
 use stillup_notify::PublicUrl;
 use stillup_protocol::Channel;
 use stillup_shell::{ConfigError, print, systemd};
-use stillup_store::{Credentials, SqliteStore};
+use stillup_store::Credentials;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_rustls::TlsAcceptor;
@@ -24,10 +24,10 @@ use tokio_util::sync::CancellationToken;
 use crate::config::{Anonymous, BrokerChoice, Config};
 use crate::credentials::refuse_open_listeners;
 use crate::embedded::Embedded;
-use crate::peers;
 use crate::process::{raise_file_limit, shutdown_signal, survive_file_size_limit};
 use crate::reload::Reloadable;
 use crate::tls::TlsListener;
+use crate::{database, peers};
 
 /// How long the first request may be kept waiting so that it finds us listening.
 const FIRST_PROBE: Duration = Duration::from_millis(500);
@@ -88,7 +88,7 @@ fn greeting(config: &Config, server: &Server) -> anyhow::Result<String> {
         ),
     ];
     lines.extend(config.listeners.mqtt_tls.map(|address| format!("          mqtts://{address}")));
-    lines.push(format!("  Data    {}", config.data_dir.display()));
+    lines.push(format!("  Data    {}", database::place(config)));
     let keyring = server.site.credentials.keyring()?;
     if !keyring.has_had_tokens() && !keyring.has_had_devices() && server.tls.is_none() {
         let topic = config.topics.device("pump-2", Channel::Heartbeat);
@@ -101,8 +101,15 @@ fn greeting(config: &Config, server: &Server) -> anyhow::Result<String> {
 impl Server {
     pub async fn start(config: &Config) -> anyhow::Result<Self> {
         raise_file_limit();
-        let store = Arc::new(SqliteStore::open(&config.data_dir)?);
-        let credentials = Arc::new(Credentials::open(&config.data_dir)?);
+        database::refuse_to_leave_data_behind(config).await?;
+        let store = Arc::new(database::take(config).await?);
+        let credentials = Arc::new(match config.database {
+            Some(_) => Credentials::within(&store).await?,
+            None => Credentials::open(&config.data_dir)?,
+        });
+        if config.database.is_some() {
+            tokio::spawn(database::follow(credentials.clone()));
+        }
         refuse_open_listeners(config, &*credentials.keyring()?)?;
         let listener = bind("http.listen", config.http).await?;
         let (broker, embedded) = match &config.broker {

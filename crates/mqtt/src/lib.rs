@@ -11,5 +11,5 @@ mod url;
 
 pub use connection::{Connection, Delivery, Error, Incoming, Message, Options, Will};
 pub use filter::disjoint;
-pub use tls::{Tls, read_certificates, read_key};
+pub use tls::{Tls, read_certificates, read_key, trusted_roots};
 pub use url::{Broker, BrokerUrl};

@@ -52,21 +52,26 @@ impl TimeProvider for AtLeast {
     }
 }
 
+/// Those of the file, else those that the system trusts.
+pub fn trusted_roots(ca_file: Option<&Path>) -> Result<RootCertStore, String> {
+    let certificates = match ca_file {
+        Some(path) => read_certificates(path)?,
+        None => rustls_native_certs::load_native_certs().certs,
+    };
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates);
+    match (roots.is_empty(), ca_file) {
+        (false, _) => Ok(roots),
+        (true, Some(path)) => Err(format!("{} holds no PEM certificate", path.display())),
+        (true, None) => {
+            Err("this system trusts no certificates; install ca-certificates or set it".into())
+        }
+    }
+}
+
 impl Tls {
     pub(crate) fn new(ca_file: Option<&Path>) -> Result<Self, String> {
-        let certificates = match ca_file {
-            Some(path) => read_certificates(path)?,
-            None => rustls_native_certs::load_native_certs().certs,
-        };
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(certificates);
-        match (roots.is_empty(), ca_file) {
-            (false, _) => Ok(Self { roots: Arc::new(roots), identity: None }),
-            (true, Some(path)) => Err(format!("{} holds no PEM certificate", path.display())),
-            (true, None) => {
-                Err("this system trusts no certificates; install ca-certificates or set it".into())
-            }
-        }
+        Ok(Self { roots: trusted_roots(ca_file)?.into(), identity: None })
     }
 
     pub(crate) fn identify(&mut self, cert_file: &Path, key_file: &Path) -> Result<(), String> {

@@ -154,7 +154,10 @@ impl Worker {
             );
         }
         delivery.error = outcome.as_ref().err().map(Failure::to_string);
-        self.store.save_delivery(delivery).await?;
+        // Starting over would send it again.
+        while let Err(StoreError::Database(_)) = self.store.save_delivery(delivery.clone()).await {
+            tokio::time::sleep(Span::secs(1).duration()).await;
+        }
         Ok(if matches!(outcome, Err(Failure::Gone(_))) {
             Next::Stop
         } else {

@@ -13,6 +13,10 @@ pub struct Batch {
     /// The readings stay only until they are published, and no query shows them.
     pub only_publish: bool,
     pub observations: Vec<(Origin, Observation)>,
+    /// In a cluster: how far the shard's stream is taken in.
+    pub position: Option<Vec<u8>>,
+    /// In a cluster: the commands that it carries out, and their answers.
+    pub answers: Vec<(i64, Vec<u8>)>,
 }
 
 /// The identity of a gateway's record. One that is already stored is not stored again.

@@ -4,8 +4,10 @@ mod alerts;
 mod batch;
 mod history;
 mod keyring;
+mod postgres;
 mod query;
 mod readings;
+mod sql;
 mod sqlite;
 mod trends;
 
@@ -22,11 +24,15 @@ pub use alerts::{
 pub use batch::{Batch, Observation, Origin, Reading};
 pub use history::{Cutoffs, HistoryStore, Step, Timeline};
 pub use keyring::{Keyring, Role, Token, new_secret};
+pub use postgres::{
+    ClusterStore, Lease, News, Node, NodeState, Postgres, Roster, move_to_postgres, shard_of,
+};
 pub use query::{DeviceFilter, FeedEntry, Period};
 pub use readings::{ReadingStore, ReadingsPage, StoredReading};
-pub use sqlite::SqliteStore;
+pub use sql::SqlStore;
+pub use sql::credentials::Credentials;
 pub use sqlite::backup::{Restored, back_up, restore};
-pub use sqlite::credentials::Credentials;
+pub use sqlite::open::make_directory;
 pub use trends::{LinkSample, OnlineCount, RegionCounts, TrendStore};
 
 pub type Result<T> = std::result::Result<T, StoreError>;
@@ -46,6 +52,10 @@ pub enum StoreError {
     Newer { found: i64, known: i64 },
     #[error("the database has an older schema; `stillup serve` brings it up to date")]
     Older,
+    #[error("{0}")]
+    Refused(String),
+    #[error("another stillup has taken over this one's work in the database")]
+    Fenced,
     #[error("database: {0}")]
     Database(String),
 }

@@ -1,6 +1,9 @@
 use serde::Serialize;
-use stillup_presence::{Reason, State, Transition, Trigger};
+use stillup_presence::{Reason, Scope, State, Transition, Trigger};
 use stillup_protocol::{DeviceId, Timestamp};
+
+/// Above every id and name that starts with what it follows.
+pub(crate) const LAST: char = char::MAX;
 
 #[derive(Debug, Clone, Default)]
 pub struct DeviceFilter {
@@ -30,6 +33,21 @@ pub struct FeedEntry {
     /// Gap-free, in commit order.
     pub id: i64,
     pub transition: Transition,
+}
+
+impl DeviceFilter {
+    /// Columns and the values that they must have, the narrowest first.
+    pub(crate) fn conditions<'f>(&'f self, scope: &'f Scope) -> Vec<(&'static str, &'f str)> {
+        let conditions = [
+            ("id", self.id.as_deref()),
+            ("parent", self.parent.as_deref()),
+            ("region", self.region.as_deref()),
+            ("type", self.kind.as_deref()),
+            ("state", self.state.map(State::as_str)),
+            ("tenant", self.tenant.as_deref().or(scope.tenant())),
+        ];
+        conditions.into_iter().filter_map(|(name, it)| Some((name, it?))).collect()
+    }
 }
 
 impl Period {

@@ -80,7 +80,7 @@ fn packages_install_upgrade_and_purge_and_keep_settings_and_data() {
 
         install("1.1");
         assert!(dpkg("--status", name).contains("Version: 1.1"));
-        assert_eq!(read_to_string(accounts).unwrap().matches(&format!("{name}:x:")).count(), 1);
+        assert_eq!(read_to_string(accounts).unwrap().lines().count(), 1);
         assert_eq!(are_kept(), [true; 2]);
         dpkg("--remove", name);
         assert_eq!((installed.exists(), are_kept()), (false, [true; 2]));

@@ -23,6 +23,7 @@ mod metrics;
 mod notifiers;
 mod openapi;
 mod page;
+mod postgres;
 mod readings;
 mod reload;
 mod repair;

@@ -48,7 +48,7 @@ pub async fn enter(viewer: Viewer, headers: HeaderMap, Body(body): Body) -> Resu
         && !then.starts_with("//")
         && then.bytes().all(|it| it.is_ascii_graphic() && it != b'\\');
     let then = if is_ours { &then } else { "/" };
-    if viewer.app.site.credentials.keyring()?.token(token.as_bytes()).is_none() {
+    if viewer.app.site.credentials.current().await?.token(token.as_bytes()).is_none() {
         return Ok(form(&viewer, then, true));
     }
     Ok(with_cookie(&viewer.app, &headers, &token, REMEMBERED_SECS, then))

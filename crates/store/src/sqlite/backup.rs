@@ -6,8 +6,9 @@ use std::path::Path;
 use rusqlite::Connection;
 use stillup_protocol::Timestamp;
 
-use super::read::{number, resume};
-use super::{FILE, credentials, failed, open};
+use super::{FILE, failed, open};
+use crate::sql::facts::resume;
+use crate::sql::{self, Db, credentials, number};
 use crate::{Credentials, Result, StoreError};
 
 /// More ids than any aggregator hands out in a millisecond.
@@ -70,9 +71,10 @@ pub fn restore(backup: &Path, directory: &Path, now: Timestamp) -> Result<Restor
     let mut restored = Restored { to: now, lost: None, has_old_credentials: false };
     copy(&backup.join(FILE), &staged, |copy| {
         let db = open::writer(copy)?;
-        restored.to = resume(&db).map_err(failed)?.checkpoint.map_or(now, |it| it.wall);
-        restored.lost =
-            open::reader(&path).ok().and_then(|old| lost_since(&db, &old).ok().flatten());
+        restored.to = resume(Db::Sqlite(&db), None)?.checkpoint.map_or(now, |it| it.wall);
+        restored.lost = open::reader(&path)
+            .ok()
+            .and_then(|old| lost_since(Db::Sqlite(&db), Db::Sqlite(&old)).ok().flatten());
         skip_ids(&db, IDS_AT_LEAST + (now - restored.to).0.max(0) * IDS_A_MILLISECOND)
             .map_err(failed)
     })?;
@@ -92,12 +94,12 @@ pub fn restore(backup: &Path, directory: &Path, now: Timestamp) -> Result<Restor
     fs::rename(staged, &path).map_err(io_failed(&path)).map(|()| restored)
 }
 
-fn lost_since(backup: &Connection, old: &Connection) -> rusqlite::Result<Option<[i64; 2]>> {
+fn lost_since(backup: Db<'_>, old: Db<'_>) -> sql::Result<Option<[i64; 2]>> {
     let lost = |table: &str| {
         let last = number(backup, "SELECT seq FROM sqlite_sequence WHERE name = ?", [table])?;
         number(old, &format!("SELECT count(*) FROM {table} WHERE id > ?"), [last])
     };
-    let is_same_store = resume(backup)?.store_id == resume(old)?.store_id;
+    let is_same_store = resume(backup, None)?.store_id == resume(old, None)?.store_id;
     Ok(Some([lost("transitions")?, lost("readings")?]).filter(|_| is_same_store))
 }
 

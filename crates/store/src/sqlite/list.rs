@@ -3,16 +3,15 @@
 //! One condition has an index in order of id. Several are served by merging the classes that meet
 //! them all. SQLite's planner knows the size of neither, so the choice is made here.
 
+use rusqlite::Connection;
 use rusqlite::types::ToSql;
-use rusqlite::{Connection, Result};
-use stillup_presence::{Facts, Scope, State};
+use stillup_presence::{Facts, Scope};
 
-use super::read::all;
-use super::rows::{self, Columns, DEVICES};
 use crate::DeviceFilter;
+use crate::query::LAST;
+use crate::sql::rows::{self, Columns, DEVICES};
+use crate::sql::{Db, Result, all_for_each};
 
-/// Above every id and name that starts with what it follows.
-const LAST: char = char::MAX;
 /// Up to this many matching names are sorted. With more, a page is likely among the next devices.
 const SORTED_NAMES: i64 = 10_000;
 const LIKELY_WITHIN: usize = 1000;
@@ -32,20 +31,9 @@ struct List<'q> {
 type Hit = (String, i64);
 
 pub fn devices(db: &Connection, scope: &Scope, filter: &DeviceFilter) -> Result<Vec<Facts>> {
-    if filter.tenant.as_ref().is_some_and(|tenant| !scope.admits(tenant)) {
-        return Ok(Vec::new());
-    }
-    let conditions = [
-        ("id", filter.id.as_deref()),
-        ("parent", filter.parent.as_deref()),
-        ("region", filter.region.as_deref()),
-        ("type", filter.kind.as_deref()),
-        ("state", filter.state.map(State::as_str)),
-        ("tenant", filter.tenant.as_deref().or(scope.tenant())),
-    ];
     let list = List {
         db,
-        conditions: conditions.into_iter().filter_map(|(name, it)| Some((name, it?))).collect(),
+        conditions: filter.conditions(scope),
         after: filter.after.as_deref().unwrap_or_default(),
         limit: filter.limit,
     };
@@ -54,10 +42,7 @@ pub fn devices(db: &Connection, scope: &Scope, filter: &DeviceFilter) -> Result<
         Some(prefix) => list.search(prefix)?,
     };
     let sql = format!("{DEVICES} WHERE d.key = ?");
-    let mut select = db.prepare_cached(&sql)?;
-    hits.iter()
-        .map(|(_, key)| select.query_row([key], |row| rows::facts(Columns::of(row))))
-        .collect()
+    all_for_each(Db::Sqlite(db), &sql, hits.iter().map(|(_, key)| [*key]), rows::facts)
 }
 
 impl List<'_> {
@@ -194,7 +179,7 @@ impl List<'_> {
                 let mut values: Vec<(&str, &dyn ToSql)> =
                     vec![(":class", class), (":state", state), (":to", &to), (":limit", &limit)];
                 values.extend(bounds.iter().map(|(name, it)| (*name, it as &dyn ToSql)));
-                select.query_map(&*values, |row| hit(Columns::of(row)))?.collect()
+                select.query_and_then(&*values, |row| hit(Columns::of(row)))?.collect()
             };
         let mut firsts = Vec::new();
         for class in classes {
@@ -260,7 +245,10 @@ impl List<'_> {
         values.extend(conditions.iter().map(|(name, it)| (name.as_str(), it as &dyn ToSql)));
         values.extend(more.iter().map(|(name, it)| (*name, it as &dyn ToSql)));
         values.retain(|(name, _)| sql.contains(name));
-        all(self.db, sql, &*values, read)
+        self.db
+            .prepare_cached(sql)?
+            .query_and_then(&*values, |row| read(Columns::of(row)))?
+            .collect()
     }
 }
 

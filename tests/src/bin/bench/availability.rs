@@ -4,7 +4,7 @@ use std::time::{Instant, SystemTime};
 
 use stillup_presence::{Message, Presence, Probe, Scope, Settings};
 use stillup_protocol::{Heartbeat, Moment, Span, Stamp, Timestamp};
-use stillup_store::{Batch, SqliteStore, Store};
+use stillup_store::{Batch, SqlStore, Store};
 use stillup_tests::*;
 
 const DEVICES: usize = 10_000;
@@ -17,7 +17,7 @@ pub fn run() {
     let directory = server.directory.path().join("stillup-data");
     std::fs::remove_dir_all(&directory).unwrap();
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-    let transitions = runtime.block_on(fill(SqliteStore::open(&directory).unwrap()));
+    let transitions = runtime.block_on(fill(SqlStore::sqlite(&directory).unwrap()));
     server.start_again();
     for format in ["json", "csv"] {
         let time = |_| {
@@ -39,7 +39,7 @@ pub fn run() {
 }
 
 /// Returns how many transitions it stored.
-async fn fill(store: SqliteStore) -> i64 {
+async fn fill(store: SqlStore) -> i64 {
     let start = Timestamp::from(SystemTime::now()) - Span::hours(24 * DAYS);
     let at =
         |hour: i64| Stamp { moment: Moment(Span::hours(hour).0), wall: start + Span::hours(hour) };

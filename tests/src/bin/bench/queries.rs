@@ -6,7 +6,7 @@ use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use stillup_presence::{Edit, Message, Presence, Scope, Settings};
 use stillup_protocol::{Heartbeat, Moment, Stamp};
-use stillup_store::{AlertStore, Batch, IncidentBatch, SqliteStore, Store};
+use stillup_store::{AlertStore, Batch, IncidentBatch, SqlStore, Store};
 use stillup_tests::*;
 
 use crate::million::DEVICES;
@@ -23,7 +23,7 @@ pub fn run() {
     let directory = server.directory.path().join("stillup-data");
     std::fs::remove_dir_all(&directory).unwrap();
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-    runtime.block_on(fill(SqliteStore::open(&directory).unwrap()));
+    runtime.block_on(fill(SqlStore::sqlite(&directory).unwrap()));
     let started = Instant::now();
     server.start_again();
     println!("ready in {:.1} s", started.elapsed().as_secs_f64());
@@ -90,7 +90,7 @@ fn region(n: u32) -> String {
 }
 
 /// 20 tenants, 1,000 regions and 5 types, registered in an order that is not that of their ids.
-async fn fill(store: SqliteStore) {
+async fn fill(store: SqlStore) {
     let now = Stamp { moment: Moment(0), wall: SystemTime::now().into() };
     let mut presence = Presence::new(Settings::default(), now, None);
     let heartbeat = Heartbeat::decode(br#"{"fw":"1.4.2","period":30}"#).unwrap();
@@ -119,7 +119,7 @@ async fn fill(store: SqliteStore) {
 }
 
 /// The followers have seen it all, as they would have. Returns the number of transitions.
-pub async fn mark_followed(store: &SqliteStore) -> i64 {
+pub async fn mark_followed(store: &SqlStore) -> i64 {
     let end = store.feed_end().await.unwrap();
     store.save_cursor("mqtt", end).await.unwrap();
     store

@@ -1,13 +1,12 @@
 use async_trait::async_trait;
-use rusqlite::{Connection, params};
 use stillup_presence::{Facts, Scope, State};
 use stillup_protocol::{Span, Timestamp};
 
-use super::read::{all, mark};
+use super::facts::{mark, set_mark};
 use super::rows::{self, Columns};
-use super::write::execute;
-use super::{SqliteStore, list, readings, run, trends};
-use crate::{Cutoffs, DeviceFilter, HistoryStore, Observation, Period, Result, Step, Timeline};
+use super::{Db, Result, SqlStore, all, execute, params};
+use super::{list, readings, trends};
+use crate::{Cutoffs, DeviceFilter, HistoryStore, Observation, Period, Step, Timeline};
 
 const HISTORY_BEGINS: &str = "history begins";
 const MAX_OBSERVATIONS: i64 = 100_000;
@@ -15,10 +14,10 @@ const MAX_OBSERVATIONS: i64 = 100_000;
 const MARGIN: Span = Span::secs(1);
 
 fn observations(
-    db: &Connection,
+    db: Db<'_>,
     device: &Facts,
     Period { from, to }: Period,
-) -> rusqlite::Result<Vec<Observation>> {
+) -> Result<Vec<Observation>> {
     let select = "SELECT key, tenant, at, uncertain, event, fault, fault_detail FROM observations";
     let rest = format!("at BETWEEN ? AND ? ORDER BY at, id LIMIT {MAX_OBSERVATIONS}");
     let mut seen = all(
@@ -37,7 +36,7 @@ fn observations(
     Ok(seen)
 }
 
-fn step(mut row: Columns<'_>) -> rusqlite::Result<Step> {
+fn step(mut row: Columns<'_>) -> Result<Step> {
     Ok(Step {
         at: Timestamp(row.get()?),
         state: row.word()?,
@@ -47,7 +46,7 @@ fn step(mut row: Columns<'_>) -> rusqlite::Result<Step> {
     })
 }
 
-fn timeline(db: &Connection, device: Facts, period: Period) -> rusqlite::Result<Timeline> {
+fn timeline(db: Db<'_>, device: Facts, period: Period) -> Result<Timeline> {
     let (key, from, status) = (device.key.0, period.from.0, &device.status);
     let sql = "SELECT at, to_state, reason, last_seen, timeout FROM transitions
                WHERE key = ?1 AND at <= ?3
@@ -77,44 +76,43 @@ fn timeline(db: &Connection, device: Facts, period: Period) -> rusqlite::Result<
     Ok(Timeline { device, steps, observations })
 }
 
-fn prune(db: &mut Connection, cutoffs: Cutoffs, step: usize) -> rusqlite::Result<bool> {
-    let db = db.transaction()?;
+fn prune(db: Db<'_>, cutoffs: Cutoffs, step: usize) -> Result<bool> {
     // Rows are in order of arrival, so the old ones are looked for at the front and need no index.
     let delete = |table: &str, is_old: &str, cutoff: Timestamp| {
+        let id = db.either("rowid", "id");
         let sql = format!(
-            "DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} ORDER BY rowid LIMIT ?2) AND {is_old}"
+            "DELETE FROM {table} WHERE {id} IN (SELECT {id} FROM {table} ORDER BY {id} LIMIT ?2) AND {is_old}"
         );
-        db.prepare_cached(&sql)?.execute([cutoff.0, step as i64])
+        execute(db, &sql, [cutoff.0, step as i64])
     };
     // Only ever from the front, so that the feed keeps no gaps.
     let is_read_and_old = "id <= (SELECT min(id) FROM cursors) AND id < coalesce(
-        (SELECT min(id) FROM (SELECT id, at FROM transitions ORDER BY id LIMIT ?2) WHERE at >= ?1), 1 << 62)";
+        (SELECT min(id) FROM (SELECT id, at FROM transitions ORDER BY id LIMIT ?2) front WHERE at >= ?1), 9223372036854775807)";
     let transitions = delete("transitions", is_read_and_old, cutoffs.history)?;
     if transitions > 0 {
-        execute(
-            &db,
-            "REPLACE INTO marks VALUES (?, ?)",
-            params![HISTORY_BEGINS, cutoffs.history.0],
-        )?;
+        set_mark(db, HISTORY_BEGINS, cutoffs.history.0)?;
     }
+    let incidents = "DELETE FROM incidents WHERE id IN (SELECT id FROM incidents WHERE settled AND closed < ? LIMIT ?)";
     let deleted = [
         transitions,
-        trends::prune(&db, cutoffs.now, step)?,
- readings::prune(&db, cutoffs.readings, step)?,
+        trends::prune(db, cutoffs.now, step)?,
+        readings::prune(db, cutoffs.readings, step)?,
         delete("observations", "at < ?1", cutoffs.history)?,
         delete("spells", "ended < ?1", cutoffs.history)?,
         delete("windows", "until < ?1", cutoffs.history)?,
         delete("deliveries", "state <> 'pending' AND created < ?1", cutoffs.history)?,
-        db.prepare_cached("DELETE FROM incidents WHERE id IN (SELECT id FROM incidents WHERE settled AND closed < ? LIMIT ?)")?
-            .execute([cutoffs.history.0, step as i64])?,
+        execute(db, incidents, [cutoffs.history.0, step as i64])?,
     ];
-    db.commit()?;
     Ok(deleted.iter().any(|rows| *rows > step / 2))
 }
 
 #[async_trait]
-impl HistoryStore for SqliteStore {
-    async fn observations(&self, device: &Facts, period: Period) -> Result<Vec<Observation>> {
+impl HistoryStore for SqlStore {
+    async fn observations(
+        &self,
+        device: &Facts,
+        period: Period,
+    ) -> crate::Result<Vec<Observation>> {
         let device = device.clone();
         self.read(move |db| observations(db, &device, period)).await
     }
@@ -124,23 +122,22 @@ impl HistoryStore for SqliteStore {
         scope: &Scope,
         filter: DeviceFilter,
         period: Period,
-    ) -> Result<Vec<Timeline>> {
+    ) -> crate::Result<Vec<Timeline>> {
         let scope = scope.clone();
-        self.read(move |db| {
-            let db = db.transaction()?;
-            list::devices(&db, &scope, &filter)?
+        self.snapshot(move |db| {
+            list(db, &scope, &filter)?
                 .into_iter()
-                .map(|device| timeline(&db, device, period))
+                .map(|device| timeline(db, device, period))
                 .collect()
         })
         .await
     }
 
-    async fn history_begins(&self) -> Result<Timestamp> {
+    async fn history_begins(&self) -> crate::Result<Timestamp> {
         self.read(|db| mark(db, HISTORY_BEGINS).map(Timestamp)).await
     }
 
-    async fn prune(&self, cutoffs: Cutoffs, step: usize) -> Result<bool> {
-        run(&self.writer, move |db| prune(db, cutoffs, step)).await
+    async fn prune(&self, cutoffs: Cutoffs, step: usize) -> crate::Result<bool> {
+        self.write(move |db| prune(db, cutoffs, step)).await
     }
 }

@@ -4,12 +4,12 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
-use rusqlite::{Result, Row};
 use stillup_presence::{
     DeviceKey, DeviceStatus, Facts, Losses, RareStatus, Registration, Transition,
 };
 use stillup_protocol::{Fault, Moment, Span, Timestamp};
 
+use super::{Error, Result};
 use crate::{FeedEntry, Observation};
 
 pub const DEVICES: &str = "
@@ -26,9 +26,19 @@ pub const TRANSITIONS: &str = "
     FROM transitions";
 
 /// Reads a row from left to right.
-pub struct Columns<'r> {
-    row: &'r Row<'r>,
+pub(crate) struct Columns<'r> {
+    row: &'r dyn Row,
     next: usize,
+}
+
+pub(crate) trait Row {
+    fn value(&self, column: usize) -> Result<ValueRef<'_>>;
+}
+
+impl Row for rusqlite::Row<'_> {
+    fn value(&self, column: usize) -> Result<ValueRef<'_>> {
+        Ok(self.get_ref(column)?)
+    }
 }
 
 struct Parsed<T>(T);
@@ -40,13 +50,14 @@ impl<T: FromStr<Err: std::error::Error + Send + Sync + 'static>> FromSql for Par
 }
 
 impl<'r> Columns<'r> {
-    pub fn of(row: &'r Row<'r>) -> Self {
+    pub fn of(row: &'r dyn Row) -> Self {
         Self { row, next: 0 }
     }
 
     pub fn get<T: FromSql>(&mut self) -> Result<T> {
         self.next += 1;
-        self.row.get(self.next - 1)
+        let value = T::column_result(self.row.value(self.next - 1)?);
+        value.map_err(|error| Error::new(format!("column {}: {error}", self.next)))
     }
 
     /// An integer that may be NULL, as a span or a time.

@@ -1,15 +1,12 @@
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
-use rusqlite::{Connection, params};
 use stillup_presence::{Changes, Counts, DeviceKey, Scope};
 use stillup_protocol::{Span, Timestamp};
 
-use super::SqliteStore;
-use super::read::{all, number};
 use super::readings::{READINGS, reading};
-use super::write::execute;
-use crate::{LinkSample, OnlineCount, Period, RegionCounts, Result, StoredReading, TrendStore};
+use super::{Db, Error, Result, SqlStore, all, execute, execute_for_each, number, params};
+use crate::{LinkSample, OnlineCount, Period, RegionCounts, StoredReading, TrendStore};
 
 const MINUTE: i64 = 60_000;
 /// A larger fleet is sampled less often, so that samples take at most about 100 MB a day.
@@ -18,42 +15,52 @@ const KEPT: Span = Span::hours(7 * 24);
 const CLASSES: &str =
     "classes JOIN class_counts USING (class) WHERE devices > 0 AND (?1 IS NULL OR tenant = ?1)";
 
-/// After the statuses of the same commit.
-pub(super) fn note(db: &Connection, changes: &Changes) -> rusqlite::Result<()> {
-    note_online(db, changes)?;
+pub(crate) fn note_links(db: Db<'_>, changes: &Changes) -> Result<()> {
     if changes.sightings.is_empty() && changes.statuses.is_empty() {
         return Ok(());
     }
-    let stride = 1 + number(db, "SELECT sum(devices) FROM counts", [])? / SAMPLES_A_MINUTE;
+    let stride = 1 + number(db, "SELECT CAST(sum(devices) AS BIGINT) FROM counts", params![])?
+        / SAMPLES_A_MINUTE;
     let statuses = changes.statuses.iter().filter(|(_, it)| it.rare.backlog > 0);
     let statuses = statuses.map(|(key, it)| (*key, it.last_seen, it.rssi, it.rare.backlog));
     let sightings = changes.sightings.iter().map(|it| (it.key, it.last_seen, it.rssi, it.backlog));
-    let sql = "INSERT INTO link_samples VALUES (?, ?, ?, ?)
-               ON CONFLICT DO UPDATE SET backlog = excluded.backlog WHERE excluded.backlog > backlog";
-    for (key, last_seen, rssi, backlog) in sightings.chain(statuses) {
-        if let Some(at) = last_seen.filter(|_| rssi.is_some() || backlog > 0) {
-            execute(db, sql, params![at.0 / MINUTE / stride * stride, key.0, rssi, backlog])?;
-        }
-    }
-    Ok(())
+    let sql = "INSERT INTO link_samples VALUES (?1, ?2, ?3, ?4)
+               ON CONFLICT (minute, key) DO UPDATE SET backlog = ?4 WHERE link_samples.backlog < ?4";
+    let samples = sightings.chain(statuses).filter_map(|(key, last_seen, rssi, backlog)| {
+        let at = last_seen.filter(|_| rssi.is_some() || backlog > 0)?;
+        Some(params![at.0 / MINUTE / stride * stride, key.0, rssi, backlog])
+    });
+    execute_for_each(db, sql, samples)
 }
 
-fn note_online(db: &Connection, changes: &Changes) -> rusqlite::Result<()> {
-    let mut tenants: BTreeSet<_> = changes.transitions.iter().map(|it| &*it.tenant).collect();
+/// After the statuses of the same commit.
+pub(crate) fn note_online(db: Db<'_>, changes: &[&Changes]) -> Result<()> {
+    let transitions = || changes.iter().flat_map(|it| &it.transitions);
+    let mut tenants: BTreeSet<_> = transitions().map(|it| &*it.tenant).collect();
     // A device that is removed or moved leaves a tenant that the changes do not name.
-    let may_have_left = !changes.removed.is_empty()
-        || changes.devices.iter().any(|it| it.status.version > 1 || tenants.is_empty());
+    let may_have_left = changes.iter().any(|Changes { removed, devices, .. }| {
+        !removed.is_empty() || devices.iter().any(|it| it.status.version > 1 || tenants.is_empty())
+    });
     let known: Vec<String> = match may_have_left {
-        true => all(db, "SELECT DISTINCT tenant FROM counts", [], |mut row| row.get())?,
+        true => all(db, "SELECT DISTINCT tenant FROM counts", params![], |mut row| row.get())?,
         false => Vec::new(),
     };
     tenants.extend(known.iter().map(String::as_str));
-    let at = changes.transitions.last().map_or(changes.checkpoint.wall, |it| it.at);
+    let at = transitions()
+        .last()
+        .map(|it| it.at)
+        .or(changes.iter().map(|it| it.checkpoint.wall).max())
+        .unwrap_or_default();
     let sql = "INSERT INTO online_counts VALUES (?1, ?2, ?3, ?3)
-               ON CONFLICT DO UPDATE SET last = ?3, least = min(least, ?3)";
+               ON CONFLICT (tenant, minute) DO UPDATE SET last = ?3,
+                   least = CASE WHEN online_counts.least < ?3 THEN online_counts.least ELSE ?3 END";
     for tenant in tenants.first().map(|_| "").into_iter().chain(tenants) {
         let online = match tenant {
-            "" => number(db, "SELECT sum(devices) FROM counts WHERE state = 'ONLINE'", [])?,
+            "" => number(
+                db,
+                "SELECT CAST(sum(devices) AS BIGINT) FROM counts WHERE state = 'ONLINE'",
+                params![],
+            )?,
             _ => number(
                 db,
                 "SELECT devices FROM counts WHERE tenant = ? AND state = 'ONLINE'",
@@ -68,28 +75,28 @@ fn note_online(db: &Connection, changes: &Changes) -> rusqlite::Result<()> {
     Ok(())
 }
 
-pub(super) fn prune(db: &Connection, now: Timestamp, step: usize) -> rusqlite::Result<usize> {
+pub(super) fn prune(db: Db<'_>, now: Timestamp, step: usize) -> Result<usize> {
     let old = (now - KEPT).0 / MINUTE;
     let counts = "DELETE FROM online_counts WHERE (tenant, minute) IN (
         SELECT o.tenant, o.minute FROM (SELECT DISTINCT tenant FROM counts UNION SELECT '') t
-        CROSS JOIN online_counts o ON o.tenant = t.tenant
+        CROSS JOIN online_counts o WHERE o.tenant = t.tenant
             AND o.minute < (SELECT max(minute) FROM online_counts WHERE tenant = t.tenant AND minute < ?1)
         LIMIT ?2)";
     let samples = "DELETE FROM link_samples WHERE (minute, key) IN (SELECT minute, key FROM link_samples WHERE minute < ?1 LIMIT ?2)";
-    [counts, samples].iter().map(|sql| db.prepare_cached(sql)?.execute([old, step as i64])).sum()
+    [counts, samples].iter().map(|sql| execute(db, sql, [old, step as i64])).sum()
 }
 
 fn sample_readings(
-    db: &Connection,
+    db: Db<'_>,
     key: DeviceKey,
     period: Period,
     count: usize,
-) -> rusqlite::Result<Vec<StoredReading>> {
+) -> Result<Vec<StoredReading>> {
     let seek = |from: Timestamp, order| {
         let sql = format!(
             "{READINGS} WHERE key = ? AND kept AND at BETWEEN ? AND ? ORDER BY at {order} LIMIT 1"
         );
-        Ok::<_, rusqlite::Error>(all(db, &sql, [key.0, from.0, period.to.0], reading)?.pop())
+        Ok::<_, Error>(all(db, &sql, [key.0, from.0, period.to.0], reading)?.pop())
     };
     let (Some(first), Some(newest)) = (seek(period.from, "")?, seek(period.from, "DESC")?) else {
         return Ok(Vec::new());
@@ -105,8 +112,8 @@ fn sample_readings(
 }
 
 #[async_trait]
-impl TrendStore for SqliteStore {
-    async fn regions(&self, scope: &Scope) -> Result<Vec<RegionCounts>> {
+impl TrendStore for SqlStore {
+    async fn regions(&self, scope: &Scope) -> crate::Result<Vec<RegionCounts>> {
         let sql = format!(
             "SELECT tenant, nullif(region, ''), state, devices FROM {CLASSES} ORDER BY tenant, region"
         );
@@ -126,7 +133,7 @@ impl TrendStore for SqliteStore {
         Ok(regions)
     }
 
-    async fn types(&self, scope: &Scope, limit: usize) -> Result<Vec<String>> {
+    async fn types(&self, scope: &Scope, limit: usize) -> crate::Result<Vec<String>> {
         let sql =
             format!("SELECT DISTINCT type FROM {CLASSES} AND type <> '' ORDER BY type LIMIT ?2");
         let scope = scope.clone();
@@ -136,8 +143,12 @@ impl TrendStore for SqliteStore {
         .await
     }
 
-    async fn online_counts(&self, scope: &Scope, from: Timestamp) -> Result<Vec<OnlineCount>> {
-        let sql = "SELECT minute, last, least FROM online_counts WHERE tenant = ?1
+    async fn online_counts(
+        &self,
+        scope: &Scope,
+        from: Timestamp,
+    ) -> crate::Result<Vec<OnlineCount>> {
+        let sql = "SELECT minute, o.last, o.least FROM online_counts o WHERE tenant = ?1
                        AND minute >= coalesce((SELECT max(minute) FROM online_counts WHERE tenant = ?1 AND minute <= ?2), ?2)
                    ORDER BY minute";
         let scope = scope.clone();
@@ -153,13 +164,13 @@ impl TrendStore for SqliteStore {
         .await
     }
 
-    async fn link_samples(&self, key: DeviceKey, period: Period) -> Result<Vec<LinkSample>> {
+    async fn link_samples(&self, key: DeviceKey, period: Period) -> crate::Result<Vec<LinkSample>> {
         let sql = "WITH RECURSIVE minutes (minute) AS (
                        SELECT min(minute) FROM link_samples WHERE minute >= ?2
                        UNION ALL
                        SELECT (SELECT min(minute) FROM link_samples WHERE minute > m.minute) FROM minutes m WHERE m.minute < ?3)
-                   SELECT s.minute, rssi, backlog FROM minutes m CROSS JOIN link_samples s ON s.minute = m.minute AND key = ?1
-                   WHERE s.minute <= ?3";
+                   SELECT s.minute, rssi, backlog FROM minutes m CROSS JOIN link_samples s
+                   WHERE s.minute = m.minute AND key = ?1 AND s.minute <= ?3 ORDER BY 1";
         self.read(move |db| {
             all(db, sql, [key.0, period.from.0 / MINUTE, period.to.0 / MINUTE], |mut row| {
                 Ok(LinkSample {
@@ -177,7 +188,7 @@ impl TrendStore for SqliteStore {
         key: DeviceKey,
         period: Period,
         count: usize,
-    ) -> Result<Vec<StoredReading>> {
-        self.read(move |db| sample_readings(&*db.transaction()?, key, period, count)).await
+    ) -> crate::Result<Vec<StoredReading>> {
+        self.snapshot(move |db| sample_readings(db, key, period, count)).await
     }
 }

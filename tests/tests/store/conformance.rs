@@ -1,7 +1,5 @@
 //! What every [`Store`] must do. The checks see only the trait.
 
-#![allow(clippy::unwrap_used)]
-
 use std::sync::Arc;
 
 use stillup_presence::*;
@@ -14,7 +12,16 @@ macro_rules! conformance {
             #[tokio::test]
             async fn $check() {
                 let directory = tempfile::tempdir().unwrap();
-                let store = stillup_store::SqliteStore::open(directory.path()).unwrap();
+                let store = stillup_store::SqlStore::sqlite(directory.path()).unwrap();
+                super::$check(&mut super::Shard::new(&store)).await;
+            }
+        )+}
+
+        mod postgres {$(
+            #[tokio::test]
+            async fn $check() {
+                let (_server, postgres) = crate::postgres::start();
+                let store = stillup_store::SqlStore::postgres(&postgres).await.unwrap();
                 super::$check(&mut super::Shard::new(&store)).await;
             }
         )+}
@@ -32,22 +39,23 @@ conformance!(
     a_large_batch_keeps_the_order_of_its_transitions,
     a_record_is_stored_once_in_any_order,
     pruning_keeps_what_is_young_or_unread_and_leaves_no_gap,
+    a_nul_in_a_text_holds_up_no_commit,
 );
 
-struct Shard<'s> {
+pub struct Shard<'s> {
     store: &'s dyn Store,
-    presence: Presence,
-    now: Stamp,
+    pub presence: Presence,
+    pub now: Stamp,
     batches: i64,
 }
 
 impl<'s> Shard<'s> {
-    fn new(store: &'s dyn Store) -> Self {
+    pub fn new(store: &'s dyn Store) -> Self {
         let now = Stamp { moment: Moment(0), wall: Timestamp(1_000_000) };
         Self { store, presence: Presence::new(Settings::default(), now, None), now, batches: 0 }
     }
 
-    fn beat(&mut self, id: &str) {
+    pub fn beat(&mut self, id: &str) {
         self.presence.hear(self.now, id, Message::Heartbeat(&Heartbeat::default())).unwrap();
     }
 
@@ -57,12 +65,12 @@ impl<'s> Shard<'s> {
         self.presence.register(self.now, &Scope::All, &id.parse().unwrap(), &edit).unwrap();
     }
 
-    fn batch(&mut self) -> Batch {
+    pub fn batch(&mut self) -> Batch {
         self.batches += 1;
         Batch { number: self.batches, changes: self.presence.take_changes(), ..Batch::default() }
     }
 
-    async fn commit(&mut self) {
+    pub async fn commit(&mut self) {
         self.store.commit(self.batch().into()).await.unwrap();
     }
 
@@ -394,28 +402,6 @@ async fn trends_keep_dips_and_peaks_for_a_week(shard: &mut Shard<'_>) {
     assert_eq!(store.link_samples(key, period).await.unwrap(), []);
 }
 
-#[test]
-fn a_second_process_is_refused() {
-    let directory = tempfile::tempdir().unwrap();
-    let first = SqliteStore::open(directory.path()).unwrap();
-    assert!(matches!(SqliteStore::open(directory.path()), Err(StoreError::InUse(_))));
-    drop(first);
-    SqliteStore::open(directory.path()).unwrap();
-}
-
-#[test]
-fn a_newer_schema_is_refused_untouched() {
-    let directory = tempfile::tempdir().unwrap();
-    let path = directory.path().join("stillup.db");
-    rusqlite::Connection::open(&path).unwrap().pragma_update(None, "user_version", 999).unwrap();
-    let before = std::fs::read(&path).unwrap();
-    assert!(matches!(
-        SqliteStore::open(directory.path()),
-        Err(StoreError::Newer { found: 999, .. })
-    ));
-    assert_eq!(std::fs::read(&path).unwrap(), before);
-}
-
 async fn pruning_keeps_what_is_young_or_unread_and_leaves_no_gap(shard: &mut Shard<'_>) {
     for (id, wall) in [("a", 10), ("b", 20), ("c", 500), ("d", 30)] {
         shard.now.wall = Timestamp(wall);
@@ -469,16 +455,11 @@ async fn pruning_keeps_what_is_young_or_unread_and_leaves_no_gap(shard: &mut Sha
     );
 }
 
-#[test]
-fn a_stored_incident_keeps_its_format() {
-    let json = r#"{"id":1,"kind":"outage","subject":{"key":2,"device":"a","name":null,"parent":null,"tenant":"t","class":{"region":null,"kind":null,"profile":"p"},"fault":"no_reply"},"opened":"2026-01-01T00:00:00.000Z","closed":["2026-01-01T00:01:00.000Z","recovered"],"acknowledged":null,"reason":"LWT","last_seen":null,"timeout":"90s","recovering":false,"group":null,"seeks_group":false,"flapping":false,"any_recovered":false,"size":0,"listed":[],"classes":[],"since":"2026-01-01T00:00:00.000Z","grew":"2026-01-01T00:00:00.000Z","stirred":"2026-01-01T00:00:00.000Z","told":{"slack":{"at":"2026-01-01T00:00:10.000Z","size":0}},"notified":true}"#;
-    let mut incident: incidents::Incident = serde_json::from_str(json).unwrap();
-    assert_eq!(serde_json::to_string(&incident).unwrap(), json);
-    for timeout in [1101, 3333, 119_999, 120_001, 86_400_000_000] {
-        incident.timeout = Span(timeout);
-        assert_eq!(
-            serde_json::from_slice::<incidents::Incident>(&to_json(&incident)).unwrap(),
-            incident
-        );
-    }
+async fn a_nul_in_a_text_holds_up_no_commit(shard: &mut Shard<'_>) {
+    let heartbeat = Heartbeat { fw: Some("1\0.2".into()), ..Heartbeat::default() };
+    shard.presence.hear(shard.now, "a", Message::Heartbeat(&heartbeat)).unwrap();
+    shard.commit().await;
+    assert_eq!(shard.ids(&Scope::All, DeviceFilter::default()).await, "a");
+    let filter = DeviceFilter { prefix: Some("\0".into()), ..DeviceFilter::default() };
+    assert_eq!(shard.ids(&Scope::All, filter).await, "");
 }

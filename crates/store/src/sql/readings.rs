@@ -1,44 +1,32 @@
 use async_trait::async_trait;
-use rusqlite::types::Type;
-use rusqlite::{Connection, params};
 use serde_json::value::RawValue;
 use stillup_presence::{DeviceKey, Scope};
 use stillup_protocol::Timestamp;
 
-use super::read::{all, mark, number};
+use super::facts::{last_id, mark, set_mark};
 use super::rows::Columns;
-use super::write::execute;
-use super::{SqliteStore, run};
-use crate::{Period, ReadingStore, ReadingsPage, Result, StoredReading};
+use super::{Db, Error, Result, SqlStore, all, execute, number, params};
+use crate::{Period, ReadingStore, ReadingsPage, StoredReading};
 
 pub(super) const READINGS: &str = "SELECT id, device_id, tenant, at, json, uncertain FROM readings";
-const END: &str = "SELECT seq FROM sqlite_sequence WHERE name = 'readings'";
 const PUBLISHED: &str = "readings published";
 const PRUNED: &str = "readings pruned";
 /// The most rows that one page passes over, on its way to a small tenant's.
 const SCANNED: i64 = 100_000;
 
-pub(super) fn reading(mut row: Columns<'_>) -> rusqlite::Result<StoredReading> {
-    let damaged = |error: serde_json::Error| {
-        rusqlite::Error::FromSqlConversionFailure(4, Type::Text, error.into())
-    };
+pub(super) fn reading(mut row: Columns<'_>) -> Result<StoredReading> {
     Ok(StoredReading {
         id: row.get()?,
         device_id: row.word()?,
         tenant: row.get()?,
         at: Timestamp(row.get()?),
-        values: RawValue::from_string(row.get()?).map_err(damaged)?,
+        values: RawValue::from_string(row.get()?).map_err(Error::new)?,
         uncertain: row.get()?,
     })
 }
 
-fn feed(
-    db: &Connection,
-    scope: &Scope,
-    after: i64,
-    limit: usize,
-) -> rusqlite::Result<ReadingsPage> {
-    let (pruned, end) = (mark(db, PRUNED)?, number(db, END, [])?);
+fn feed(db: Db<'_>, scope: &Scope, after: i64, limit: usize) -> Result<ReadingsPage> {
+    let (pruned, end) = (mark(db, PRUNED)?, last_id(db, "readings")?);
     let after = after.max(pruned);
     // A restore leaves a wide gap in the ids.
     let next =
@@ -54,26 +42,26 @@ fn feed(
 }
 
 /// Only ever from the front, so that a consumer's cursor tells whether it has missed any.
-pub(super) fn prune(db: &Connection, cutoff: Timestamp, step: usize) -> rusqlite::Result<usize> {
+pub(super) fn prune(db: Db<'_>, cutoff: Timestamp, step: usize) -> Result<usize> {
     let sql = "SELECT id, at FROM readings ORDER BY id LIMIT ?";
     let front =
         all(db, sql, [step as i64], |mut row| Ok((row.get::<i64>()?, Timestamp(row.get()?))))?;
     let Some((last, _)) = front.iter().take_while(|(_, at)| *at < cutoff).last() else {
         return Ok(0);
     };
-    execute(db, "REPLACE INTO marks VALUES (?, ?)", params![PRUNED, last])?;
-    db.prepare_cached("DELETE FROM readings WHERE id <= ?")?.execute([last])
+    set_mark(db, PRUNED, *last)?;
+    execute(db, "DELETE FROM readings WHERE id <= ?", [*last])
 }
 
 #[async_trait]
-impl ReadingStore for SqliteStore {
+impl ReadingStore for SqlStore {
     async fn readings(
         &self,
         key: DeviceKey,
         period: Period,
         before: i64,
         limit: usize,
-    ) -> Result<Vec<StoredReading>> {
+    ) -> crate::Result<Vec<StoredReading>> {
         let sql = format!(
             "{READINGS} WHERE key = ?1 AND kept AND at BETWEEN ?2 AND ?3 AND (at < ?3 OR id < ?4)
              ORDER BY at DESC, id DESC LIMIT ?5"
@@ -84,32 +72,39 @@ impl ReadingStore for SqliteStore {
         .await
     }
 
-    async fn readings_feed(&self, scope: &Scope, after: i64, limit: usize) -> Result<ReadingsPage> {
+    async fn readings_feed(
+        &self,
+        scope: &Scope,
+        after: i64,
+        limit: usize,
+    ) -> crate::Result<ReadingsPage> {
         let scope = scope.clone();
-        self.read(move |db| feed(&*db.transaction()?, &scope, after, limit)).await
+        self.snapshot(move |db| feed(db, &scope, after, limit)).await
     }
 
-    async fn set_publishing(&self, on: bool) -> Result<()> {
-        let sql = match on {
-            true => format!("INSERT OR IGNORE INTO marks VALUES (?, coalesce(({END}), 0))"),
-            false => "DELETE FROM marks WHERE name = ?".to_owned(),
-        };
-        run(&self.writer, move |db| execute(db, &sql, [PUBLISHED])).await
+    async fn set_publishing(&self, on: bool) -> crate::Result<()> {
+        self.write(move |db| {
+            let sql = "INSERT INTO marks VALUES (?, ?) ON CONFLICT DO NOTHING";
+            match on {
+                true => execute(db, sql, params![PUBLISHED, last_id(db, "readings")?]),
+                false => execute(db, "DELETE FROM marks WHERE name = ?", [PUBLISHED]),
+            }
+            .map(drop)
+        })
+        .await
     }
 
-    async fn unpublished(&self, after: i64, limit: usize) -> Result<Vec<StoredReading>> {
+    async fn unpublished(&self, after: i64, limit: usize) -> crate::Result<Vec<StoredReading>> {
         let sql = format!("{READINGS} WHERE id > ? ORDER BY id LIMIT ?");
         self.read(move |db| all(db, &sql, [after.max(mark(db, PUBLISHED)?), limit as i64], reading))
             .await
     }
 
-    async fn mark_published(&self, through: i64) -> Result<()> {
-        run(&self.writer, move |db| {
-            let db = db.transaction()?;
+    async fn mark_published(&self, through: i64) -> crate::Result<()> {
+        self.write(move |db| {
             let sql = "DELETE FROM readings WHERE id > ? AND id <= ? AND NOT kept";
-            execute(&db, sql, [mark(&db, PUBLISHED)?, through])?;
-            execute(&db, "REPLACE INTO marks VALUES (?, ?)", params![PUBLISHED, through])?;
-            db.commit()
+            execute(db, sql, [mark(db, PUBLISHED)?, through])?;
+            set_mark(db, PUBLISHED, through)
         })
         .await
     }

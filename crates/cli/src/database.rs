@@ -1,0 +1,117 @@
+//! Where the facts and the credentials are: in the data directory, or in PostgreSQL.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+use stillup_mqtt::trusted_roots;
+use stillup_presence::Scope;
+use stillup_shell::{ConfigError, Secret, Source, print};
+use stillup_store::{Credentials, Postgres, SqlStore, Store, StoreError, move_to_postgres};
+
+use crate::config::Config;
+
+const CREDENTIALS_INTERVAL: Duration = Duration::from_millis(250);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DatabaseSection {
+    url: Secret,
+    password: Option<Secret>,
+    ca_file: Option<PathBuf>,
+}
+
+impl DatabaseSection {
+    pub fn build(&self, source: &Source) -> Result<Postgres, ConfigError> {
+        let password = self.password.as_ref().map(Secret::expose);
+        let postgres = Postgres::new(self.url.expose().trim(), password).ok_or_else(|| {
+            source.invalid(&["database", "url"], "write it as postgres://user@host:5432/name")
+        })?;
+        if self.ca_file.is_none() && !postgres.wants_tls() {
+            return Ok(postgres);
+        }
+        let roots = trusted_roots(self.ca_file.as_ref().map(|it| source.resolve(it)).as_deref());
+        Ok(postgres.with_tls(roots.map_err(|why| source.invalid(&["database", "ca_file"], why))?))
+    }
+}
+
+pub fn place(config: &Config) -> String {
+    config.database.as_ref().map_or(config.data_dir.display().to_string(), Postgres::to_string)
+}
+
+/// For the aggregator, which then has it to itself.
+pub async fn take(config: &Config) -> Result<SqlStore, StoreError> {
+    match &config.database {
+        Some(postgres) => SqlStore::postgres(postgres).await,
+        None => SqlStore::sqlite(&config.data_dir),
+    }
+}
+
+/// For a command that runs beside the aggregator. `None` before the first start.
+pub async fn beside(config: &Config) -> Result<Option<Arc<dyn Store>>, StoreError> {
+    let store = match &config.database {
+        Some(postgres) => SqlStore::postgres_beside(postgres, false).await?,
+        None => SqlStore::sqlite_read_only(&config.data_dir)?,
+    };
+    Ok(store.map(|store| Arc::new(store) as _))
+}
+
+/// They are made if there are none yet.
+pub async fn credentials(config: &Config) -> Result<Credentials, StoreError> {
+    let Some(postgres) = &config.database else { return Credentials::open(&config.data_dir) };
+    refuse_to_leave_data_behind(config).await?;
+    let store = SqlStore::postgres_beside(postgres, true).await?;
+    Credentials::within(&store.ok_or(StoreError::Older)?).await
+}
+
+/// Keeps a database's credentials current for the broker and for open streams, which cannot wait.
+pub async fn follow(credentials: Arc<Credentials>) {
+    loop {
+        tokio::time::sleep(CREDENTIALS_INTERVAL).await;
+        let _ = credentials.current().await;
+    }
+}
+
+/// Starting afresh by mistake would miss the death of every device that is never heard again.
+pub async fn refuse_to_leave_data_behind(config: &Config) -> Result<(), StoreError> {
+    let Some(postgres) = &config.database else { return Ok(()) };
+    let has_devices =
+        async |store: &dyn Store| store.counts(&Scope::All).await.map(|it| it.total() > 0);
+    let Ok(Some(old)) = SqlStore::sqlite_read_only(&config.data_dir) else { return Ok(()) };
+    let is_moved = match beside(config).await {
+        Ok(Some(new)) => {
+            new.resume().await?.store_id == old.resume().await?.store_id
+                || has_devices(&*new).await?
+        }
+        Ok(None) => false,
+        Err(StoreError::Older) => true,
+        Err(error) => return Err(error),
+    };
+    if is_moved || !has_devices(&old).await? {
+        return Ok(());
+    }
+    Err(StoreError::Refused(format!(
+        "{} holds devices, and {postgres} none; run `stillup migrate` to move them, or set another data_dir",
+        config.data_dir.display()
+    )))
+}
+
+/// `stillup migrate`.
+pub async fn migrate(config: &Config) -> anyhow::Result<()> {
+    let why = "set database.url to the PostgreSQL database that the data should move to";
+    let postgres = config.database.as_ref().ok_or(ConfigError(why.to_owned()))?;
+    let tables = move_to_postgres(&config.data_dir, postgres).await?;
+    let rows = |name: &str| tables.iter().find(|it| it.0 == name).map_or(0, |it| it.1);
+    print(format!(
+        "Moved {} devices, {} transitions, {} readings, {} incidents and {} tokens to {postgres}: \
+         {} rows in all.\nThe files in {} are left as a copy, and are no longer used.",
+        rows("devices"),
+        rows("transitions"),
+        rows("readings"),
+        rows("incidents"),
+        rows("tokens"),
+        tables.iter().map(|it| it.1).sum::<usize>(),
+        config.data_dir.display(),
+    ))
+}

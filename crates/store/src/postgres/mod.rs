@@ -1,0 +1,149 @@
+//! A PostgreSQL database, for one aggregator or for a cluster.
+
+mod cluster;
+mod commands;
+mod import;
+pub mod list;
+mod open;
+mod session;
+mod settings;
+mod write;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use crc::{CRC_32_ISO_HDLC, Crc};
+use tokio::sync::Mutex;
+
+pub use self::cluster::{ClusterStore, Node, NodeState, Roster};
+pub use self::commands::News;
+pub use self::import::move_to_postgres;
+use self::open::Claim;
+pub(crate) use self::session::Session;
+pub use self::settings::Postgres;
+use crate::StoreError;
+use crate::sql::{self, Db, Error, Work, number};
+
+pub(crate) const SNAPSHOT: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+pub(crate) const WRITE: &str = "BEGIN";
+const READERS: usize = 4;
+const PATIENCE: Duration = Duration::from_secs(60);
+const RENEWAL_PATIENCE: Duration = Duration::from_secs(3);
+
+/// The right to write for a shard. It ends when the shard's epoch moves on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Lease {
+    pub shard: i16,
+    pub epoch: i64,
+}
+
+impl Lease {
+    /// In place of a shard: the work that a cluster does once.
+    pub const LEADER: i16 = -1;
+}
+
+/// A gateway and its sensors have the same.
+pub fn shard_of(id: &str, shards: i16) -> i16 {
+    (checksum(id) % shards.unsigned_abs() as u32) as i16
+}
+
+fn checksum(id: &str) -> u32 {
+    static CRC: Crc<u32> = Crc::<u32>::new(&CRC_32_ISO_HDLC);
+    CRC.checksum(id.split('.').next().unwrap_or(id).as_bytes())
+}
+
+pub(crate) struct Pool {
+    readers: Vec<Line>,
+    next_reader: AtomicUsize,
+    pub writer: Line,
+    committer: Line,
+    /// For a node's own lease, which nothing else may hold up.
+    renewer: Line,
+}
+
+/// A connection that is made when it is needed, and made afresh after any error.
+#[derive(Clone)]
+pub(crate) struct Line {
+    session: Arc<Mutex<Option<Session>>>,
+    postgres: Arc<Postgres>,
+    claim: Option<Claim>,
+    patience: Duration,
+}
+
+impl Pool {
+    fn new(postgres: &Postgres, claim: Option<Claim>) -> Self {
+        let line = |claim, patience| Line::new(postgres, claim, patience);
+        Self {
+            readers: (0..READERS).map(|_| line(None, PATIENCE)).collect(),
+            next_reader: AtomicUsize::new(0),
+            writer: line(None, PATIENCE),
+            committer: line(claim, PATIENCE),
+            renewer: line(claim, RENEWAL_PATIENCE),
+        }
+    }
+
+    pub fn reader(&self) -> &Line {
+        let idle = self.readers.iter().find(|reader| reader.session.try_lock().is_ok());
+        idle.unwrap_or_else(|| {
+            &self.readers[self.next_reader.fetch_add(1, Ordering::Relaxed) % READERS]
+        })
+    }
+}
+
+impl Line {
+    fn new(postgres: &Postgres, claim: Option<Claim>, patience: Duration) -> Self {
+        Self { session: Arc::default(), postgres: postgres.clone().into(), claim, patience }
+    }
+
+    pub async fn run<T: Send + 'static>(&self, work: impl Work<T>) -> crate::Result<T> {
+        self.with_session(|session| work(Db::Postgres(session))).await
+    }
+
+    /// In a transaction that starts with `begin`.
+    pub async fn within<T: Send + 'static>(
+        &self,
+        begin: &'static str,
+        work: impl Work<T>,
+    ) -> crate::Result<T> {
+        self.with_session(move |session| atomically(session, begin, || work(Db::Postgres(session))))
+            .await
+    }
+
+    async fn with_session<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Session) -> sql::Result<T> + Send + 'static,
+    ) -> crate::Result<T> {
+        let (mut kept, line) = (self.session.clone().lock_owned().await, self.clone());
+        let work = move || {
+            let session =
+                kept.take().filter(|it| !it.is_closed()).map_or_else(|| line.connect(), Ok)?;
+            work(&session).inspect(|_| *kept = Some(session))
+        };
+        Ok(tokio::task::spawn_blocking(work).await.map_err(Error::new)??)
+    }
+
+    fn connect(&self) -> sql::Result<Session> {
+        let session = Session::connect(&self.postgres, self.patience)?;
+        self.claim.map_or(Ok(()), |claim| claim.take(&session, &self.postgres)).map(|()| session)
+    }
+}
+
+/// An error leaves it open, and the connection is then given up.
+fn atomically<T>(
+    session: &Session,
+    begin: &str,
+    work: impl FnOnce() -> sql::Result<T>,
+) -> sql::Result<T> {
+    session.script(begin)?;
+    let outcome = work()?;
+    session.script("COMMIT").map(|()| outcome)
+}
+
+/// The lock keeps the lease from moving until the transaction ends.
+pub(crate) fn fence(db: Db<'_>, Lease { shard, epoch }: Lease) -> sql::Result<()> {
+    match number(db, "SELECT epoch FROM leases WHERE shard = ? FOR SHARE", [shard])? == epoch {
+        true => Ok(()),
+        false => Err(Error(StoreError::Fenced)),
+    }
+}

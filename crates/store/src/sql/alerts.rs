@@ -1,0 +1,249 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use stillup_presence::incidents::{Incident, Kind, Notice, Window};
+use stillup_presence::{Facts, Scope};
+use stillup_protocol::Timestamp;
+
+use super::facts::{mark, save_cursor, set_mark};
+use super::rows::{self, Columns, DEVICES};
+use super::values::END_WINDOWS;
+use super::{Db, Error, Result, SqlStore, all, execute, execute_for_each, number, params};
+use crate::{
+    AlertStore, Delivery, DeliveryState, INCIDENTS_FOLLOWER, IncidentBatch, IncidentFilter,
+};
+
+/// Kept apart from the incidents, so that pruning never makes an id free again.
+const LAST_ID: &str = "last incident";
+const PAGE: usize = 500;
+
+fn to_json(value: &impl serde::Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(Error::new)
+}
+
+fn from_json<T: serde::de::DeserializeOwned>(row: &mut Columns<'_>) -> Result<T> {
+    serde_json::from_str(&row.get::<String>()?).map_err(Error::new)
+}
+
+fn commit(db: Db<'_>, batch: &IncidentBatch) -> Result<()> {
+    let sql = "INSERT INTO incidents VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT (id) DO UPDATE
+               SET kind = ?2, tenant = ?3, device_id = ?4, in_group = ?5, closed = ?6, settled = ?7, json = ?8";
+    for page in batch.incidents.chunks(PAGE) {
+        let texts = page.iter().map(to_json).collect::<Result<Vec<_>>>()?;
+        let rows = page.iter().zip(&texts).map(|(it, json)| {
+            let (tenant, device) = (&it.subject.tenant, it.subject.device.as_deref());
+            let closed = it.closed.map(|(at, _)| at.0);
+            params![
+                it.id,
+                it.kind.as_str(),
+                tenant,
+                device,
+                it.group,
+                closed,
+                it.is_settled(),
+                json
+            ]
+        });
+        execute_for_each(db, sql, rows)?;
+    }
+    for page in batch.notices.chunks(PAGE) {
+        let texts = page.iter().map(to_json).collect::<Result<Vec<_>>>()?;
+        let rows = page.iter().zip(&texts).map(|(it, json)| params![&it.audience, json]);
+        execute_for_each(db, "INSERT INTO notices (notifier, json) VALUES (?, ?)", rows)?;
+    }
+    let last = batch.incidents.iter().map(|it| it.id).fold(mark(db, LAST_ID)?, i64::max);
+    set_mark(db, LAST_ID, last)?;
+    save_cursor(db, INCIDENTS_FOLLOWER, batch.cursor)
+}
+
+fn incidents(db: Db<'_>, scope: &Scope, filter: &IncidentFilter) -> Result<Vec<Incident>> {
+    let IncidentFilter { id, open, kind, tenant, device, group, before, limit } = filter;
+    // Each of these has an index, which a condition that might be absent would not use.
+    let narrowed = match (id, device, group, open) {
+        (Some(_), ..) => "id = ?1",
+        (_, Some(_), ..) => "device_id = ?2",
+        (.., Some(_), _) => "in_group = ?3",
+        (.., Some(true)) => "in_group IS NULL AND NOT settled",
+        _ => "in_group IS NULL",
+    };
+    let sql = format!(
+        "SELECT json FROM incidents WHERE {narrowed} AND (?3 IS NULL OR in_group = ?3)
+             AND (?4 IS NULL OR (closed IS NULL) = ?4) AND (?5 IS NULL OR kind = ?5)
+             AND (?6 IS NULL OR tenant = ?6) AND (?7 IS NULL OR tenant = ?7 OR tenant IS NULL) AND id < ?8
+         ORDER BY id DESC LIMIT ?9"
+    );
+    let (kind, before) = (kind.map(Kind::as_str), before.unwrap_or(i64::MAX));
+    let values =
+        params![*id, device, *group, *open, kind, tenant, scope.tenant(), before, *limit as i64];
+    all(db, &sql, values, |mut row| from_json(&mut row))
+}
+
+fn window(mut row: Columns<'_>) -> Result<Window> {
+    Ok(Window {
+        id: row.get()?,
+        tenant: row.get()?,
+        device: row.optional_word()?,
+        region: row.get()?,
+        from: Timestamp(row.get()?),
+        until: row.optional(Timestamp)?,
+        note: row.get()?,
+    })
+}
+
+fn delivery(mut row: Columns<'_>) -> Result<Delivery> {
+    Ok(Delivery {
+        id: row.get()?,
+        notifier: row.get()?,
+        notices: row.get()?,
+        created: Timestamp(row.get()?),
+        state: row.word()?,
+        attempts: row.get()?,
+        last_attempt: row.optional(Timestamp)?,
+        next_attempt: row.optional(Timestamp)?,
+        error: row.get()?,
+    })
+}
+
+fn seal(db: Db<'_>, notifier: &str, through: i64, now: Timestamp) -> Result<()> {
+    let waiting = "notifier = ?1 AND delivery IS NULL AND id <= ?2";
+    let sql = format!(
+        "INSERT INTO deliveries (notifier, notices, created, state, attempts, next_attempt)
+         SELECT ?1, count(*), ?3, 'pending', 0, ?3 FROM notices WHERE {waiting} RETURNING id"
+    );
+    let id = number(db, &sql, params![notifier, through, now.0])?;
+    execute(
+        db,
+        &format!("UPDATE notices SET delivery = ?3 WHERE {waiting}"),
+        params![notifier, through, id],
+    )
+    .map(drop)
+}
+
+#[async_trait]
+impl AlertStore for SqlStore {
+    async fn commit_incidents(&self, batch: Arc<IncidentBatch>) -> crate::Result<()> {
+        self.write(move |db| commit(db, &batch)).await
+    }
+
+    async fn unsettled_incidents(&self) -> crate::Result<(i64, Vec<Incident>)> {
+        self.snapshot(|db| {
+            let unsettled =
+                all(db, "SELECT json FROM incidents WHERE NOT settled", params![], |mut row| {
+                    from_json(&mut row)
+                })?;
+            Ok((mark(db, LAST_ID)?, unsettled))
+        })
+        .await
+    }
+
+    async fn incidents(
+        &self,
+        scope: &Scope,
+        filter: IncidentFilter,
+    ) -> crate::Result<Vec<Incident>> {
+        let scope = scope.clone();
+        self.read(move |db| incidents(db, &scope, &filter)).await
+    }
+
+    async fn never_heard(
+        &self,
+        profile: String,
+        cutoff: Timestamp,
+        limit: usize,
+    ) -> crate::Result<Vec<Facts>> {
+        let sql = format!(
+            "{DEVICES} WHERE state = 'INACTIVE' AND profile = ? AND state_changed <= ? AND fault IS DISTINCT FROM 'removed'
+                 AND NOT EXISTS (SELECT 1 FROM incidents i WHERE i.device_id = d.id AND closed IS NULL)
+             LIMIT ?"
+        );
+        self.read(move |db| all(db, &sql, params![&profile, cutoff.0, limit as i64], rows::facts))
+            .await
+    }
+
+    async fn add_window(
+        &self,
+        Window { tenant, device, region, from, until, note, .. }: Window,
+    ) -> crate::Result<i64> {
+        let sql = "INSERT INTO windows (tenant, device_id, region, began, until, note) VALUES (?, ?, ?, ?, ?, ?) RETURNING id";
+        let until = until.map(|at| at.0);
+        self.write(move |db| {
+            number(db, sql, params![&tenant, device.as_deref(), &region, from.0, until, &note])
+        })
+        .await
+    }
+
+    async fn end_window(&self, scope: &Scope, id: i64, now: Timestamp) -> crate::Result<bool> {
+        let sql = format!("{END_WINDOWS} WHERE id = ?2 AND (?3 IS NULL OR tenant = ?3)");
+        let scope = scope.clone();
+        self.write(move |db| Ok(execute(db, &sql, params![now.0, id, scope.tenant()])? > 0)).await
+    }
+
+    async fn windows(&self, scope: &Scope, ending_after: Timestamp) -> crate::Result<Vec<Window>> {
+        let sql = "SELECT * FROM windows WHERE (until IS NULL OR until > ?1) AND (?2 IS NULL OR tenant = ?2) ORDER BY id";
+        let scope = scope.clone();
+        self.read(move |db| all(db, sql, params![ending_after.0, scope.tenant()], window)).await
+    }
+
+    async fn notices(
+        &self,
+        notifier: &str,
+        delivery: Option<i64>,
+        limit: usize,
+    ) -> crate::Result<Vec<(i64, Notice)>> {
+        let of_delivery = delivery.map_or("IS NULL", |_| "= ?1");
+        let sql = format!(
+            "SELECT id, json FROM notices WHERE delivery {of_delivery} AND notifier = ?2 ORDER BY id LIMIT ?3"
+        );
+        let (notifier, notice) =
+            (notifier.to_owned(), |mut row: Columns<'_>| Ok((row.get()?, from_json(&mut row)?)));
+        self.read(move |db| all(db, &sql, params![delivery, &notifier, limit as i64], notice)).await
+    }
+
+    async fn seal(&self, notifier: &str, through: i64, now: Timestamp) -> crate::Result<()> {
+        let notifier = notifier.to_owned();
+        self.write(move |db| seal(db, &notifier, through, now)).await
+    }
+
+    async fn save_delivery(&self, it: Delivery) -> crate::Result<()> {
+        let sql = "UPDATE deliveries SET state = ?, attempts = ?, last_attempt = ?, next_attempt = ?, error = ? WHERE id = ?";
+        let (last, next) = (it.last_attempt.map(|at| at.0), it.next_attempt.map(|at| at.0));
+        self.write(move |db| {
+            execute(db, sql, params![it.state.as_str(), it.attempts, last, next, &it.error, it.id])
+                .map(drop)
+        })
+        .await
+    }
+
+    async fn deliveries(
+        &self,
+        notifier: Option<&str>,
+        state: Option<DeliveryState>,
+        before: i64,
+        limit: usize,
+    ) -> crate::Result<Vec<Delivery>> {
+        let sql = "SELECT * FROM deliveries WHERE (?1 IS NULL OR notifier = ?1) AND (?2 IS NULL OR state = ?2) AND id < ?3
+                   ORDER BY id DESC LIMIT ?4";
+        let (notifier, state) = (notifier.map(str::to_owned), state.map(DeliveryState::as_str));
+        self.read(move |db| all(db, sql, params![&notifier, state, before, limit as i64], delivery))
+            .await
+    }
+
+    async fn notice_counts(
+        &self,
+        notifier: &str,
+    ) -> crate::Result<[u64; DeliveryState::ALL.len()]> {
+        let sql = "SELECT state, CAST(sum(notices) AS BIGINT) FROM deliveries WHERE notifier = ?1 GROUP BY state
+                   UNION ALL SELECT 'pending', count(*) FROM notices WHERE delivery IS NULL AND notifier = ?1";
+        let notifier = notifier.to_owned();
+        let rows = self.read(move |db| {
+            all(db, sql, [&notifier], |mut row| {
+                Ok((row.word::<DeliveryState>()?, row.get::<i64>()?))
+            })
+        });
+        let mut counts = [0; DeliveryState::ALL.len()];
+        rows.await?
+            .into_iter()
+            .for_each(|(state, notices)| counts[state as usize] += notices.unsigned_abs());
+        Ok(counts)
+    }
+}

@@ -1,0 +1,182 @@
+//! One statement on either engine. Parameters are written `?` or `?1`, and values are read by
+//! SQLite's rules for types.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use rusqlite::types::{Assign, ValueRef};
+use rusqlite::{Connection, ToSql, params_from_iter};
+
+use super::rows::Columns;
+use crate::StoreError;
+use crate::postgres::Session;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Db<'d> {
+    Sqlite(&'d Connection),
+    Postgres(&'d Session),
+}
+
+/// A NULL has a type too, because PostgreSQL wants to know it.
+#[derive(Debug, Clone)]
+pub(crate) enum Value<'v> {
+    Integer(Option<i64>),
+    Flag(Option<bool>),
+    Text(Option<&'v str>),
+    Bytes(Option<Cow<'v, [u8]>>),
+}
+
+/// It takes drivers' errors, which [`StoreError`] must not name.
+#[derive(Debug)]
+pub(crate) struct Error(pub StoreError);
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+macro_rules! params {
+    () => { [0_i64; 0] };
+    ($($value:expr),+ $(,)?) => { [$($crate::sql::Value::from($value)),+] };
+}
+pub(crate) use params;
+
+macro_rules! values {
+    ($($variant:ident: $($type:ty),+;)+) => {$($(
+        impl<'v> From<$type> for Value<'v> {
+            fn from(value: $type) -> Self {
+                Some(value).into()
+            }
+        }
+
+        impl<'v> From<Option<$type>> for Value<'v> {
+            fn from(value: Option<$type>) -> Self {
+                Self::$variant(value.map(Into::into))
+            }
+        }
+    )+)+};
+}
+
+values! {
+    Integer: i64, u32, i16, u8;
+    Flag: bool;
+    Text: &'v str;
+    Bytes: &'v [u8], Vec<u8>;
+}
+
+impl<'v> From<&'v Arc<str>> for Value<'v> {
+    fn from(text: &'v Arc<str>) -> Self {
+        Self::Text(Some(text))
+    }
+}
+
+impl<'v> From<&'v String> for Value<'v> {
+    fn from(text: &'v String) -> Self {
+        Self::Text(Some(text))
+    }
+}
+
+impl<'v, T: AsRef<str>> From<&'v Option<T>> for Value<'v> {
+    fn from(text: &'v Option<T>) -> Self {
+        Self::Text(text.as_ref().map(AsRef::as_ref))
+    }
+}
+
+impl ToSql for Value<'_> {
+    fn to_sql(&self, to: Assign) -> rusqlite::Result<()> {
+        let value = match self {
+            Self::Integer(it) => it.map(ValueRef::Integer),
+            Self::Flag(it) => it.map(|flag| ValueRef::Integer(flag.into())),
+            Self::Text(it) => it.map(ValueRef::from),
+            Self::Bytes(it) => it.as_deref().map(ValueRef::Blob),
+        };
+        value.unwrap_or(ValueRef::Null).to_sql(to)
+    }
+}
+
+impl Error {
+    pub fn new(why: impl ToString) -> Self {
+        Self(StoreError::Database(why.to_string()))
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::new(error)
+    }
+}
+
+impl From<Error> for StoreError {
+    fn from(error: Error) -> Self {
+        error.0
+    }
+}
+
+impl Db<'_> {
+    /// For the few statements that differ.
+    pub fn either<T>(self, sqlite: T, postgres: T) -> T {
+        if matches!(self, Self::Sqlite(_)) { sqlite } else { postgres }
+    }
+}
+
+pub(crate) fn all<'v, T>(
+    db: Db<'_>,
+    sql: &str,
+    values: impl IntoIterator<Item: Into<Value<'v>>>,
+    read: impl Fn(Columns<'_>) -> Result<T>,
+) -> Result<Vec<T>> {
+    all_for_each(db, sql, [values], read)
+}
+
+/// Runs a statement once for each list of values, with one round trip for them all.
+pub(crate) fn all_for_each<'v, T>(
+    db: Db<'_>,
+    sql: &str,
+    lists: impl IntoIterator<Item: IntoIterator<Item: Into<Value<'v>>>>,
+    read: impl Fn(Columns<'_>) -> Result<T>,
+) -> Result<Vec<T>> {
+    let lists = lists.into_iter().map(|values| values.into_iter().map(Into::<Value>::into));
+    match db {
+        Db::Sqlite(db) => {
+            let (mut statement, mut found) = (db.prepare_cached(sql)?, Vec::new());
+            for values in lists {
+                let mut rows = statement.query(params_from_iter(values))?;
+                while let Some(row) = rows.next()? {
+                    found.push(read(Columns::of(row))?);
+                }
+            }
+            Ok(found)
+        }
+        Db::Postgres(session) => {
+            let lists: Vec<Vec<_>> = lists.map(Iterator::collect).collect();
+            session.query(sql, &lists)?.iter().map(|row| read(Columns::of(row))).collect()
+        }
+    }
+}
+
+pub(crate) fn execute_for_each<'v>(
+    db: Db<'_>,
+    sql: &str,
+    lists: impl IntoIterator<Item: IntoIterator<Item: Into<Value<'v>>>>,
+) -> Result<()> {
+    all_for_each(db, sql, lists, |_| Ok(())).map(drop)
+}
+
+/// The first column of the last row, or 0.
+pub(crate) fn number<'v>(
+    db: Db<'_>,
+    sql: &str,
+    values: impl IntoIterator<Item: Into<Value<'v>>>,
+) -> Result<i64> {
+    Ok(all(db, sql, values, |mut row| row.get::<Option<i64>>())?.pop().flatten().unwrap_or(0))
+}
+
+/// Returns how many rows it changed.
+pub(crate) fn execute<'v>(
+    db: Db<'_>,
+    sql: &str,
+    values: impl IntoIterator<Item: Into<Value<'v>>>,
+) -> Result<usize> {
+    let values = values.into_iter().map(Into::<Value>::into);
+    match db {
+        Db::Sqlite(db) => Ok(db.prepare_cached(sql)?.execute(params_from_iter(values))?),
+        Db::Postgres(session) => session.execute(sql, &values.collect::<Vec<_>>()),
+    }
+}

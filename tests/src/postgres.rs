@@ -1,0 +1,92 @@
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::{Process, Signal, free_port, run, until, write_certificates};
+
+/// PostgreSQL refuses to run as root.
+const NOBODY: u32 = 65_534;
+
+/// A PostgreSQL with a password and TLS. `POSTGRES_BIN` names the directory of another's programs.
+pub struct PostgreSql {
+    pub process: Process,
+    pub port: u16,
+    pub directory: TempDir,
+}
+
+fn program(name: &str, directory: &Path) -> Command {
+    let debians = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    let bin = std::env::var_os("POSTGRES_BIN")
+        .map(PathBuf::from)
+        .or(debians.map(|it| it.path().join("bin")).max());
+    let mut command = Command::new(bin.unwrap_or_default().join(name));
+    if rustix::process::getuid().is_root() {
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    command.current_dir(directory).env("PGPASSWORD", PostgreSql::PASSWORD);
+    command
+}
+
+impl PostgreSql {
+    pub const PASSWORD: &str = "t0psecret";
+
+    pub fn start() -> Self {
+        let (directory, port) = (tempfile::tempdir().unwrap(), free_port());
+        let path = directory.path();
+        write_certificates(path, 2020);
+        std::fs::write(path.join("password"), Self::PASSWORD).unwrap();
+        std::fs::set_permissions(path.join("key.pem"), PermissionsExt::from_mode(0o600)).unwrap();
+        if rustix::process::getuid().is_root() {
+            ["", "key.pem"]
+                .iter()
+                .for_each(|it| chown(path.join(it), Some(NOBODY), Some(NOBODY)).unwrap());
+        }
+        let arguments =
+            "-D data -U stillup --pwfile password -A scram-sha-256 -E UTF8 --no-locale --no-sync";
+        run(program("initdb", path).args(arguments.split(' '))).success();
+        let settings = format!(
+            "port = {port}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''\nssl = on\n\
+             ssl_cert_file = '../cert.pem'\nssl_key_file = '../key.pem'\n"
+        );
+        std::fs::write(path.join("data/postgresql.auto.conf"), settings).unwrap();
+        Self { process: Self::spawn(path), port, directory }
+    }
+
+    fn spawn(directory: &Path) -> Process {
+        let process = Process::spawn(program("postgres", directory).args(["-D", "data"]));
+        until("PostgreSQL", || process.stderr().contains("ready to accept connections"));
+        process
+    }
+
+    /// At once, so that its next start is a recovery from a crash.
+    pub fn crash(&mut self) {
+        self.process.stop(Signal::QUIT);
+    }
+
+    pub fn start_again(&mut self) {
+        self.process = Self::spawn(self.directory.path());
+    }
+
+    pub fn url(&self) -> String {
+        format!("postgres://stillup:{}@127.0.0.1:{}/postgres", Self::PASSWORD, self.port)
+    }
+
+    /// Rows as lines, with `|` between columns.
+    #[track_caller]
+    pub fn query(&self, sql: &str) -> String {
+        let mut psql = program("psql", self.directory.path());
+        run(psql.args([&self.url(), "-XAtc", sql])).success().trim_end().to_owned()
+    }
+}
+
+impl Drop for PostgreSql {
+    /// Killed, it would leave its shared memory behind.
+    fn drop(&mut self) {
+        if self.process.is_running() {
+            self.crash();
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! The store, on SQLite and on a real PostgreSQL.
+
+#![allow(clippy::unwrap_used)]
+
+mod conformance;
+mod postgres;
+mod sqlite;

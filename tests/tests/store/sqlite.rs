@@ -1,0 +1,39 @@
+use stillup_presence::incidents;
+use stillup_protocol::{Span, to_json};
+use stillup_store::{SqlStore, StoreError};
+
+#[test]
+fn a_second_process_is_refused() {
+    let directory = tempfile::tempdir().unwrap();
+    let first = SqlStore::sqlite(directory.path()).unwrap();
+    assert!(matches!(SqlStore::sqlite(directory.path()), Err(StoreError::InUse(_))));
+    drop(first);
+    SqlStore::sqlite(directory.path()).unwrap();
+}
+
+#[test]
+fn a_newer_schema_is_refused_untouched() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("stillup.db");
+    rusqlite::Connection::open(&path).unwrap().pragma_update(None, "user_version", 999).unwrap();
+    let before = std::fs::read(&path).unwrap();
+    assert!(matches!(
+        SqlStore::sqlite(directory.path()),
+        Err(StoreError::Newer { found: 999, .. })
+    ));
+    assert_eq!(std::fs::read(&path).unwrap(), before);
+}
+
+#[test]
+fn a_stored_incident_keeps_its_format() {
+    let json = r#"{"id":1,"kind":"outage","subject":{"key":2,"device":"a","name":null,"parent":null,"tenant":"t","class":{"region":null,"kind":null,"profile":"p"},"fault":"no_reply"},"opened":"2026-01-01T00:00:00.000Z","closed":["2026-01-01T00:01:00.000Z","recovered"],"acknowledged":null,"reason":"LWT","last_seen":null,"timeout":"90s","recovering":false,"group":null,"seeks_group":false,"flapping":false,"any_recovered":false,"size":0,"listed":[],"classes":[],"since":"2026-01-01T00:00:00.000Z","grew":"2026-01-01T00:00:00.000Z","stirred":"2026-01-01T00:00:00.000Z","told":{"slack":{"at":"2026-01-01T00:00:10.000Z","size":0}},"notified":true}"#;
+    let mut incident: incidents::Incident = serde_json::from_str(json).unwrap();
+    assert_eq!(serde_json::to_string(&incident).unwrap(), json);
+    for timeout in [1101, 3333, 119_999, 120_001, 86_400_000_000] {
+        incident.timeout = Span(timeout);
+        assert_eq!(
+            serde_json::from_slice::<incidents::Incident>(&to_json(&incident)).unwrap(),
+            incident
+        );
+    }
+}
