@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use stillup_mqtt::Delivery;
 use stillup_presence::Scope;
-use stillup_protocol::{Channel, Span, to_json};
-use stillup_store::{FeedEntry, StoreError};
+use stillup_protocol::{Channel, DeviceConfig, DeviceId, Span, to_json};
+use stillup_store::{FeedEntry, Store, StoreError};
 use tokio::sync::mpsc;
 
 use crate::intake::{KEEP_ALIVE_SECS, RETRY, every};
@@ -30,16 +30,31 @@ enum Error {
 
 struct Announcer {
     shared: Arc<Shared>,
+    store: Arc<dyn Store>,
     publisher: Publisher,
     saved: i64,
     /// The last reading that was published, and the last that the store was told of.
     published: (i64, i64),
 }
 
+/// An empty one withdraws what was retained.
+pub(crate) fn config_message(
+    shared: &Shared,
+    id: &DeviceId,
+    config: Option<&DeviceConfig>,
+) -> Outgoing {
+    let payload = config.map(to_json).unwrap_or_default();
+    Outgoing { topic: shared.topics.device(id, Channel::Config), payload }
+}
+
 /// Ends once `configs` is closed and the feed is published.
-pub(crate) async fn run(shared: Arc<Shared>, mut configs: mpsc::Receiver<Vec<Outgoing>>) {
+pub(crate) async fn run(
+    shared: Arc<Shared>,
+    store: Arc<dyn Store>,
+    mut configs: mpsc::Receiver<Vec<Outgoing>>,
+) {
     let mut last_problem = String::new();
-    while let Err(error) = announce(&shared, &mut configs).await {
+    while let Err(error) = announce(&shared, store.clone(), &mut configs).await {
         if configs.is_closed() {
             return;
         }
@@ -57,11 +72,13 @@ pub(crate) async fn run(shared: Arc<Shared>, mut configs: mpsc::Receiver<Vec<Out
 
 async fn announce(
     shared: &Arc<Shared>,
+    store: Arc<dyn Store>,
     configs: &mut mpsc::Receiver<Vec<Outgoing>>,
 ) -> Result<(), Error> {
     let publisher = Publisher::connect(shared.clone()).await?;
-    let saved = shared.store.cursor(FOLLOWER).await?;
-    let mut announcer = Announcer { shared: shared.clone(), publisher, saved, published: (0, 0) };
+    let saved = store.cursor(FOLLOWER).await?;
+    let mut announcer =
+        Announcer { shared: shared.clone(), store, publisher, saved, published: (0, 0) };
     if shared.readings.publishes() {
         shared.readings_grew.notify_one();
     }
@@ -104,14 +121,10 @@ impl Announcer {
             self.publisher.publish(&changed, Delivery::Retained).await?;
         }
         let mut after = String::new();
-        while let page @ [.., (last, _)] =
-            &*self.shared.store.configs(take(&mut after), WINDOW).await?
-        {
+        while let page @ [.., (last, _)] = &*self.store.configs(take(&mut after), WINDOW).await? {
             after = last.to_string();
-            let configs = page.iter().map(|(id, config)| Outgoing {
-                topic: self.shared.topics.device(id, Channel::Config),
-                payload: to_json(config),
-            });
+            let configs =
+                page.iter().map(|(id, config)| config_message(&self.shared, id, Some(config)));
             self.publisher.publish(&configs.collect::<Vec<_>>(), Delivery::Retained).await?;
         }
         Ok(())
@@ -124,10 +137,9 @@ impl Announcer {
         });
         self.publisher.publish(&events.collect::<Vec<_>>(), Delivery::AtLeastOnce).await?;
         if let Some(last) = entries.last()
-            && (last.id - self.saved >= SAVE_EVERY
-                || last.id == self.shared.store.feed_end().await?)
+            && (last.id - self.saved >= SAVE_EVERY || last.id == self.store.feed_end().await?)
         {
-            self.shared.store.save_cursor(FOLLOWER, last.id).await?;
+            self.store.save_cursor(FOLLOWER, last.id).await?;
             self.saved = last.id;
         }
         Ok(())
@@ -135,7 +147,7 @@ impl Announcer {
 
     /// One page. True if there may be more.
     async fn publish_readings(&mut self) -> Result<bool, Error> {
-        let readings = self.shared.store.unpublished(self.published.0, WINDOW).await?;
+        let readings = self.store.unpublished(self.published.0, WINDOW).await?;
         let messages = readings.iter().map(|reading| Outgoing {
             topic: self.shared.topics.readings(&reading.tenant, &reading.device_id),
             payload: to_json(reading),
@@ -144,7 +156,7 @@ impl Announcer {
         let ((sent, marked), more) = (&mut self.published, readings.len() == WINDOW);
         *sent = readings.last().map_or(*sent, |last| last.id);
         if *sent - *marked >= if more { SAVE_EVERY } else { 1 } {
-            self.shared.store.mark_published(*sent).await?;
+            self.store.mark_published(*sent).await?;
             *marked = *sent;
         }
         Ok(more)

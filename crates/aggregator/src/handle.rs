@@ -1,28 +1,30 @@
 //! How the rest of the program queries and commands a running aggregator.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
-use stillup_presence::{Edit, Effect, Facts, Ignored, Presence, Refusal, Scope};
-use stillup_protocol::{DeviceId, Stamp};
+use stillup_presence::{Edit, Effect, Facts, Refusal, Scope};
+use stillup_protocol::DeviceId;
 use stillup_store::{INCIDENTS_FOLLOWER, Store, StoreError};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::watch;
 
-use crate::incidents::{Asked, Request};
-use crate::pipeline::{Input, Lookup};
-use crate::{Feed, Metrics, Readiness, Rules, Shard, Shared, announcer, subscribe_beside};
-
-const COMMAND_TIMEOUT: Duration = Duration::from_secs(10);
-const IMPORT_TIMEOUT: Duration = Duration::from_secs(120);
-const LOOKUP_TIMEOUT: Duration = Duration::from_millis(500);
+use crate::alone::Alone;
+use crate::cluster::Member;
+use crate::command::{Action, Command, Done};
+use crate::incidents::Request;
+use crate::{Feed, Metrics, Readiness, Rules, Shared, Summary, announcer, subscribe_beside};
 
 #[derive(Clone)]
 pub struct Handle {
     pub(crate) shared: Arc<Shared>,
-    pub(crate) inputs: mpsc::Sender<Input>,
-    pub(crate) lookups: mpsc::Sender<Lookup>,
-    pub(crate) requests: mpsc::Sender<Asked>,
+    pub(crate) judge: Judge,
+}
+
+/// Where the shards are.
+#[derive(Clone)]
+pub(crate) enum Judge {
+    Alone(Arc<Alone>),
+    Cluster(Arc<Member>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -31,8 +33,12 @@ pub enum CommandError {
     Refused(#[from] Refusal),
     #[error("the aggregator is overloaded or stopping, and did nothing; try again")]
     Busy,
-    #[error("the change is not stored yet, and will be once the database works; see /readyz")]
+    #[error(
+        "the change is not stored yet, and will be once its shard and the database work; see /readyz"
+    )]
     NotStored,
+    #[error(transparent)]
+    Store(#[from] StoreError),
 }
 
 impl Handle {
@@ -50,10 +56,14 @@ impl Handle {
 
     /// How much waits in each queue, and for each follower of the feed.
     pub async fn queues(&self) -> Result<Vec<(&'static str, u64)>, StoreError> {
+        let (inputs, updates) = match &self.judge {
+            Judge::Alone(alone) => (alone.waiting_inputs(), alone.shard.updates.waiting()),
+            Judge::Cluster(member) => member.waiting(),
+        };
         let mut queues = vec![
-            ("shard", (self.inputs.max_capacity() - self.inputs.capacity()) as u64),
+            ("shard", inputs as u64),
             ("store", self.shared.health.signs().waiting_transitions as u64),
-            ("redis", self.shared.updates.waiting() as u64),
+            ("redis", updates as u64),
         ];
         for follower in [announcer::FOLLOWER, INCIDENTS_FOLLOWER] {
             let cursor = self.store().cursor(follower).await?;
@@ -65,7 +75,28 @@ impl Handle {
 
     /// `None` if no Redis is configured.
     pub fn views_are_whole(&self) -> Option<bool> {
-        self.shared.has_views.then(|| self.shared.health.signs().redis_error.is_none())
+        self.shared.has_views.then(|| self.shared.health.signs().broken_views.is_empty())
+    }
+
+    /// The nodes and their shards. One machine is one node with one shard.
+    pub async fn cluster(&self) -> Result<Summary, StoreError> {
+        match &self.judge {
+            Judge::Alone(_) => Summary::alone(&self.shared).await,
+            Judge::Cluster(member) => member.summary().await,
+        }
+    }
+
+    pub fn is_in_cluster(&self) -> bool {
+        matches!(self.judge, Judge::Cluster(_))
+    }
+
+    /// For what a cluster must do once: `work` runs while this node leads, and starts afresh each
+    /// time that it comes to. The store that it is given refuses writes once another node leads.
+    pub async fn as_leader<F: Future<Output = ()>>(self, work: impl Fn(Arc<dyn Store>) -> F) {
+        match &self.judge {
+            Judge::Alone(_) => work(self.shared.store.clone()).await,
+            Judge::Cluster(member) => member.as_leader(work).await,
+        }
     }
 
     /// Transitions after the feed id `after`.
@@ -85,22 +116,10 @@ impl Handle {
         if self.readiness().listening && filters != self.rules().filters(topics, client_id) {
             subscribe_beside(broker, client_id, filters).await?;
         }
-        let (shared, (reply, replied)) = (self.shared.clone(), oneshot::channel());
-        let command = Input::Command(Box::new(move |shard, now| {
-            let outcome = shard.presence.reconfigure(now, rules.presence.clone());
-            if outcome.is_ok() {
-                shard.sources = rules.sources.clone();
-                shared.rules.send_replace(rules.into());
-            }
-            let _ = reply.send(outcome);
-            Box::new(|| ())
-        }));
-        let busy = CommandError::Busy.to_string();
-        self.inputs.try_send(command).map_err(|_| &busy)?;
-        replied.await.map_err(|_| busy)?.map_err(|missing| missing.to_string())?;
-        // If incidents are held up, they start over with the new rules anyway.
-        let _ = self.request(Request::ReloadAudiences).await;
-        Ok(())
+        match &self.judge {
+            Judge::Alone(alone) => alone.set_rules(rules).await,
+            Judge::Cluster(member) => member.set_rules(rules).await,
+        }
     }
 
     pub fn keeps_readings(&self) -> bool {
@@ -132,50 +151,28 @@ impl Handle {
     }
 
     async fn request(&self, request: Request) -> Result<bool, CommandError> {
-        let (reply, replied) = oneshot::channel();
-        self.requests.try_send((request, reply)).map_err(|_| CommandError::Busy)?;
-        let answer = tokio::time::timeout(COMMAND_TIMEOUT, replied).await;
-        answer.map_err(|_| CommandError::NotStored)?.map_err(|_| CommandError::Busy)
+        match &self.judge {
+            Judge::Alone(alone) => alone.request(request).await,
+            Judge::Cluster(member) => member.request(request).await,
+        }
     }
 
     /// Brings stored devices' `last_seen` and the like up to date. A state is never changed here:
     /// a device that has moved on since it was stored is left as it was stored. Returns for each
     /// whether it is unverified.
     pub async fn freshen(&self, devices: &mut [Facts]) -> Vec<bool> {
-        let wanted: Vec<_> =
-            devices.iter().map(|it| (it.id.clone(), it.key, it.status.version)).collect();
-        let lookup = move |presence: &mut Presence| {
-            let live = wanted.iter().map(|(id, key, version)| {
-                let live = presence
-                    .device(id)
-                    .filter(|it| it.key == *key && it.status.version == *version)?;
-                Some((live.status.clone(), presence.is_unverified(id)))
-            });
-            live.collect::<Vec<_>>()
-        };
-        let live = tokio::time::timeout(LOOKUP_TIMEOUT, self.with_presence(lookup)).await;
-        let mut live = live.ok().flatten().unwrap_or_default().into_iter();
-        let freshen = |device: &mut Facts| {
-            let Some((status, unverified)) = live.next().flatten() else { return false };
-            device.status = status;
-            unverified
-        };
-        devices.iter_mut().map(freshen).collect()
+        match &self.judge {
+            Judge::Alone(alone) => alone.freshen(devices).await,
+            Judge::Cluster(member) => member.freshen(devices).await,
+        }
     }
 
-    /// Returns once the shard has had a turn. False if it has stopped.
+    /// Returns once the shards have had a turn. False if they have stopped.
     pub async fn responds(&self) -> bool {
-        self.with_presence(|_| ()).await.is_some()
-    }
-
-    /// Runs between the shard's inputs, and must decide nothing. `None` if the shard has stopped.
-    pub(crate) async fn with_presence<T: Send + 'static>(
-        &self,
-        look: impl FnOnce(&mut Presence) -> T + Send + 'static,
-    ) -> Option<T> {
-        let (reply, replied) = oneshot::channel();
-        self.lookups.send(Box::new(move |presence| drop(reply.send(look(presence))))).await.ok()?;
-        replied.await.ok()
+        match &self.judge {
+            Judge::Alone(alone) => alone.shard.with_presence(|_| ()).await.is_some(),
+            Judge::Cluster(member) => member.responds().await,
+        }
     }
 
     /// True if the device is new.
@@ -185,9 +182,7 @@ impl Handle {
         id: DeviceId,
         edit: Edit,
     ) -> Result<bool, CommandError> {
-        let is_new = self
-            .command(move |shard, now| shard.presence.register(now, &scope, &id, &edit))
-            .await?;
+        let is_new = self.act(scope, id, Action::Register(edit.into())).await?.is_new;
         self.shared.health.signs().registry_changed |= !is_new;
         Ok(is_new)
     }
@@ -198,10 +193,7 @@ impl Handle {
         edits: Vec<(DeviceId, Edit)>,
         dry_run: bool,
     ) -> Result<Vec<Result<Effect, Refusal>>, CommandError> {
-        let register = move |shard: &mut Shard, now| {
-            Ok(shard.presence.register_all(now, &scope, edits, dry_run))
-        };
-        let effects = self.command_within(IMPORT_TIMEOUT, register).await?;
+        let effects = self.command(Command::Import { scope, edits, dry_run }).await?.effects;
         self.shared.health.signs().registry_changed |= !dry_run;
         Ok(effects)
     }
@@ -211,15 +203,15 @@ impl Handle {
         scope: Scope,
         id: DeviceId,
     ) -> Result<Vec<DeviceId>, CommandError> {
-        self.command(move |shard, _| shard.presence.remove_removed_sensors(&scope, &id)).await
+        Ok(self.act(scope, id, Action::RemoveRemovedSensors).await?.removed)
     }
 
     pub async fn remove(&self, scope: Scope, id: DeviceId) -> Result<(), CommandError> {
-        self.command(move |shard, _| shard.presence.remove(&scope, &id)).await
+        self.act(scope, id, Action::Remove).await.map(drop)
     }
 
     pub async fn mark_offline(&self, scope: Scope, id: DeviceId) -> Result<(), CommandError> {
-        self.command(move |shard, now| shard.presence.mark_offline(now, &scope, &id)).await
+        self.act(scope, id, Action::MarkOffline).await.map(drop)
     }
 
     pub async fn heartbeat(
@@ -228,43 +220,18 @@ impl Handle {
         id: DeviceId,
         payload: Bytes,
     ) -> Result<(), CommandError> {
-        self.command(move |shard, now| {
-            if !scope.admits(shard.presence.tenant_of(&id)) {
-                return Err(Refusal::NotFound);
-            }
-            match shard.receive_heartbeat(now, &id, &payload) {
-                None => Ok(()),
-                Some(Ignored::DeviceLimit) => {
-                    Err(Refusal::DeviceLimit(shard.presence.settings().max_devices))
-                }
-                Some(_) => Err(Refusal::NotFound),
-            }
-        })
-        .await
+        self.act(scope, id, Action::Heartbeat(payload)).await.map(drop)
     }
 
-    async fn command<T: Send + 'static>(
-        &self,
-        act: impl FnOnce(&mut Shard, Stamp) -> Result<T, Refusal> + Send + 'static,
-    ) -> Result<T, CommandError> {
-        self.command_within(COMMAND_TIMEOUT, act).await
+    async fn act(&self, scope: Scope, id: DeviceId, action: Action) -> Result<Done, CommandError> {
+        self.command(Command::Device(scope, id, action)).await
     }
 
     /// Returns once the effect is committed, so that the next query shows it.
-    async fn command_within<T: Send + 'static>(
-        &self,
-        patience: Duration,
-        act: impl FnOnce(&mut Shard, Stamp) -> Result<T, Refusal> + Send + 'static,
-    ) -> Result<T, CommandError> {
-        let (reply, replied) = oneshot::channel();
-        let command = Input::Command(Box::new(move |shard, now| {
-            let outcome = act(shard, now);
-            Box::new(move || drop(reply.send(outcome)))
-        }));
-        self.inputs.try_send(command).map_err(|_| CommandError::Busy)?;
-        match tokio::time::timeout(patience, replied).await {
-            Ok(Ok(outcome)) => Ok(outcome?),
-            _ => Err(CommandError::NotStored),
+    async fn command(&self, command: Command) -> Result<Done, CommandError> {
+        match &self.judge {
+            Judge::Alone(alone) => alone.command(command).await,
+            Judge::Cluster(member) => member.command(command).await,
         }
     }
 }

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use stillup_protocol::{Moment, Span};
@@ -13,8 +14,14 @@ pub(crate) struct Signs {
     pub subscribed: bool,
     pub broker_error: Option<String>,
     pub store_error: Option<String>,
-    /// `None` while the views are whole, or there are none.
-    pub redis_error: Option<String>,
+    /// Why each shard's views are not whole.
+    pub broken_views: BTreeMap<i16, String>,
+    /// Why this node cannot renew its place in the cluster.
+    pub renewal_error: Option<String>,
+    /// Why this node cannot write to the shards' streams.
+    pub stream_error: Option<String>,
+    /// Why some shard of the cluster gives no verdicts.
+    pub cluster_problem: Option<String>,
     /// When the broker last refused a message of ours, and a warning about it.
     pub refused: Option<(Moment, String)>,
     pub committing_since: Option<Moment>,
@@ -53,12 +60,13 @@ impl Health {
         let mut signs = self.signs();
         signs.refused.take_if(|(at, _)| now - *at > Span::hours(1));
         let listening = signs.subscribed && signs.listening_until.is_some_and(|until| now <= until);
-        let hearing = match &signs.broker_error {
+        let hearing = match signs.broker_error.as_ref().or(signs.stream_error.as_ref()) {
             Some(error) => Some(error.clone()),
             None if !signs.subscribed => Some("connecting to the broker".to_owned()),
             None if signs.overloaded_at.is_some_and(|at| now - at < BEHIND) => {
                 Some("verdicts are paused: messages arrive faster than they can be taken, and some are dropped".to_owned())
             }
+            None if signs.cluster_problem.is_some() => signs.cluster_problem.clone(),
             None if !listening => Some(
                 "verdicts are paused: the listening probe is late or lost; if this lasts, check \
                  the load, and that the broker's access rules let it through"
@@ -70,6 +78,7 @@ impl Health {
         let storing = signs
             .store_error
             .clone()
+            .or(signs.renewal_error.clone())
             .or(commit_time.map(|it| format!("the database is slow: a commit has taken {it}")));
         Readiness {
             listening,
@@ -77,8 +86,9 @@ impl Health {
             in_grace: signs.in_grace,
             problems: hearing.into_iter().chain(storing).collect(),
             warnings: signs
-                .redis_error
-                .iter()
+                .broken_views
+                .values()
+                .take(1)
                 .chain(signs.refused.iter().map(|it| &it.1))
                 .cloned()
                 .collect(),

@@ -7,9 +7,8 @@ use std::sync::Arc;
 use stillup_presence::incidents::{Incidents, Subject};
 use stillup_presence::{DeviceKey, Facts, Scope, State};
 use stillup_protocol::{DeviceId, Span, Stamp, Timestamp};
-use stillup_store::{FeedEntry, INCIDENTS_FOLLOWER, IncidentBatch, StoreError};
+use stillup_store::{FeedEntry, INCIDENTS_FOLLOWER, IncidentBatch, Store, StoreError};
 use tokio::sync::{mpsc, oneshot};
-use tokio_util::sync::CancellationToken;
 
 use crate::{Feed, Shared};
 
@@ -20,6 +19,8 @@ const BURST: usize = 2000;
 const BURST_WAITS: usize = 50;
 const PAGE: usize = 5000;
 
+/// Nodes send each other these, so a variant is only ever added at the end.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub(crate) enum Request {
     Acknowledge(i64),
     ReloadWindows,
@@ -31,6 +32,7 @@ pub(crate) type Asked = (Request, oneshot::Sender<bool>);
 
 struct Driver {
     shared: Arc<Shared>,
+    store: Arc<dyn Store>,
     incidents: Incidents,
     feed: Feed,
     cursor: i64,
@@ -42,42 +44,38 @@ struct Driver {
 /// After any error it starts over from what is committed, so nothing is half done.
 pub(crate) async fn run(
     shared: Arc<Shared>,
-
+    store: Arc<dyn Store>,
     mut last_listened: Option<Timestamp>,
     mut requests: mpsc::Receiver<Asked>,
-    stop: CancellationToken,
 ) {
     let mut last_error = None;
-    let follow = async {
-        loop {
-            let started = Driver::start(shared.clone(), last_listened.take()).await;
-            let Err(error) = async { started?.follow(&mut requests).await }.await;
-            if last_error.replace(error.clone()).as_ref() != Some(&error) {
-                tracing::error!("incidents are held up, and will catch up: {error}");
-            }
-            tokio::time::sleep(TICK.duration()).await;
+    loop {
+        let started = Driver::start(shared.clone(), store.clone(), last_listened.take()).await;
+        let Err(error) = async { started?.follow(&mut requests).await }.await;
+        if last_error.replace(error.clone()).as_ref() != Some(&error) {
+            tracing::error!("incidents are held up, and will catch up: {error}");
         }
-    };
-    stop.run_until_cancelled(follow).await;
+        tokio::time::sleep(TICK.duration()).await;
+    }
 }
 
 impl Driver {
     async fn start(
         shared: Arc<Shared>,
-
+        store: Arc<dyn Store>,
         last_listened: Option<Timestamp>,
     ) -> Result<Self, StoreError> {
-        let ((last_id, unsettled), now) =
-            (shared.store.unsettled_incidents().await?, shared.clock.now());
+        let ((last_id, unsettled), now) = (store.unsettled_incidents().await?, shared.clock.now());
         let mut incidents =
             Incidents::new(shared.rules.borrow().audiences.clone(), last_id, unsettled);
-        incidents.set_windows(shared.store.windows(&Scope::All, now.wall).await?);
+        incidents.set_windows(store.windows(&Scope::All, now.wall).await?);
         last_listened.inspect(|until| incidents.watch(now.wall, now.wall - *until, true));
-        let cursor = shared.store.cursor(INCIDENTS_FOLLOWER).await?;
+        let cursor = store.cursor(INCIDENTS_FOLLOWER).await?;
         shared.health.signs().registry_changed = true;
         let feed = Feed::new(shared.clone(), Scope::All, cursor);
         Ok(Self {
             shared,
+            store,
             incidents,
             feed,
             cursor,
@@ -126,7 +124,7 @@ impl Driver {
                 self.incidents.set_audiences(self.shared.rules.borrow().audiences.clone())
             }
             Request::ReloadWindows => {
-                self.incidents.set_windows(self.shared.store.windows(&Scope::All, now).await?)
+                self.incidents.set_windows(self.store.windows(&Scope::All, now).await?)
             }
         }
         Ok(true)
@@ -151,7 +149,7 @@ impl Driver {
     async fn look_up(&self, ids: Vec<String>) -> Result<BTreeMap<DeviceKey, Facts>, StoreError> {
         let mut known = BTreeMap::new();
         for page in ids.chunks(PAGE) {
-            let devices = self.shared.store.devices_by_id(&Scope::All, page.to_vec()).await?;
+            let devices = self.store.devices_by_id(&Scope::All, page.to_vec()).await?;
             known.extend(devices.into_iter().map(|device| (device.key, device)));
         }
         Ok(known)
@@ -163,7 +161,7 @@ impl Driver {
             self.find_unheard().await?;
         }
         // An alert must not go out ahead of a recovery that is already in the feed.
-        let end = self.shared.store.feed_end().await?;
+        let end = self.store.feed_end().await?;
         while self.cursor < end {
             let entries = self.feed.ready().await?;
             if entries.is_empty() {
@@ -187,7 +185,7 @@ impl Driver {
         if !batch.incidents.is_empty() || self.cursor != self.committed {
             let (has_notices, has_incidents) =
                 (!batch.notices.is_empty(), !batch.incidents.is_empty());
-            self.shared.store.commit_incidents(batch.into()).await?;
+            self.store.commit_incidents(batch.into()).await?;
             self.committed = self.cursor;
             self.shared.changed.send_if_modified(|()| has_incidents);
             self.shared.outbox_grew.send_if_modified(|()| has_notices);
@@ -213,7 +211,7 @@ impl Driver {
         for (name, within) in
             rules.presence.profiles.iter().filter_map(|(name, it)| Some((name, it.expect_within?)))
         {
-            for device in self.shared.store.never_heard(name.clone(), now - within, PAGE).await? {
+            for device in self.store.never_heard(name.clone(), now - within, PAGE).await? {
                 self.incidents.never_heard(now, Subject::from(&device), within);
             }
         }

@@ -9,14 +9,14 @@ use std::time::Duration;
 
 use stillup_mqtt::{Connection, Delivery, Error, Incoming, Message, Options};
 use stillup_presence::Probe;
-use stillup_protocol::{MAX_PAYLOAD_BYTES, Moment, Span, to_json};
+use stillup_protocol::{MAX_PAYLOAD_BYTES, Moment, Span, Stamp, to_json};
 use tokio::sync::mpsc;
 use tokio::time::{Interval, MissedTickBehavior};
 use tokio_util::sync::CancellationToken;
 
-use crate::pipeline::Input;
+use crate::cluster::{MARK_INTERVAL, Term};
 use crate::trial::{PROBE_PATIENCE_SECS, swallowed, unreachable};
-use crate::{Outgoing, Reject, Shared};
+use crate::{Outgoing, Reject, Rules, Shared};
 
 pub(crate) const KEEP_ALIVE_SECS: u16 = 60;
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -28,12 +28,31 @@ const DEAD_AFTER: u32 = 15;
 const GATHER: Duration = Duration::from_millis(25);
 const GATHER_BELOW_BYTES: usize = 12 * 1024;
 
-pub(crate) struct Intake {
+pub(crate) struct Intake<Input> {
     shared: Arc<Shared>,
-    scan_interval: Span,
+    role: Role,
+    client_id: String,
     probe_topic: String,
     inputs: mpsc::Sender<Input>,
     acks: mpsc::Receiver<Vec<Outgoing>>,
+}
+
+pub(crate) enum Role {
+    Alone,
+    /// It takes a part of the traffic, by a shared subscription.
+    Node(Arc<Term>),
+}
+
+pub(crate) enum Heard {
+    /// Messages as they arrived, and then the probe, if one came behind them.
+    Traffic {
+        at: Stamp,
+        messages: Vec<Message>,
+        probe: Option<Probe>,
+    },
+    ConnectionLost,
+    /// The broker sends this node no more, and all that it did send has been handed on.
+    Left,
 }
 
 /// The probes of one connection. On the wire each is `[nonce, number, sent]`.
@@ -44,15 +63,18 @@ struct Probes {
     dropped: bool,
 }
 
-impl Intake {
+impl<Input: From<Heard> + Send + 'static> Intake<Input> {
     pub fn new(
         shared: Arc<Shared>,
-        scan_interval: Span,
+        role: Role,
         inputs: mpsc::Sender<Input>,
         acks: mpsc::Receiver<Vec<Outgoing>>,
     ) -> Self {
-        let probe_topic = shared.topics.probe(&shared.client_id);
-        Self { shared, scan_interval, probe_topic, inputs, acks }
+        let (client_id, name) = match &role {
+            Role::Alone => (shared.client_id.clone(), shared.client_id.as_str()),
+            Role::Node(term) => (term.client_id(), term.member.cluster.node.as_str()),
+        };
+        Self { probe_topic: shared.topics.probe(name), shared, role, client_id, inputs, acks }
     }
 
     pub fn spawn(self, stop: CancellationToken) -> std::io::Result<()> {
@@ -63,13 +85,29 @@ impl Intake {
 
     async fn run(mut self) {
         loop {
-            let Err(error) = self.listen().await;
+            let Err(error) = self.listen().await else {
+                return drop(self.inputs.send(Heard::Left.into()).await);
+            };
             self.complain(unreachable(&self.shared.broker, &error));
             let was_subscribed = take(&mut self.shared.health.signs().subscribed);
-            if was_subscribed && self.inputs.send(Input::ConnectionLost).await.is_err() {
+            if was_subscribed && self.inputs.send(Heard::ConnectionLost.into()).await.is_err() {
                 return;
             }
             tokio::time::sleep(RETRY).await;
+            // Another node may have ended the connection to evict this one.
+            if let Role::Node(term) = &self.role {
+                term.renewed_from_now().await;
+            }
+        }
+    }
+
+    fn filters(&self, rules: &Rules) -> Vec<String> {
+        let Shared { topics, client_id, .. } = &*self.shared;
+        match self.role {
+            Role::Alone => rules.filters(topics, client_id),
+            Role::Node(_) => {
+                rules.shared_filters(topics, client_id, &self.client_id, &self.probe_topic)
+            }
         }
     }
 
@@ -81,19 +119,25 @@ impl Intake {
         }
     }
 
-    async fn listen(&mut self) -> Result<std::convert::Infallible, Error> {
-        let Shared { broker, topics, client_id, rules, .. } = &*self.shared;
-        let options = Options::new(client_id, KEEP_ALIVE_SECS, MAX_PAYLOAD_BYTES);
+    /// Ends without an error only when a node leaves.
+    async fn listen(&mut self) -> Result<(), Error> {
+        let Shared { broker, rules, .. } = &*self.shared;
+        let (scan_interval, leaving) = match &self.role {
+            Role::Alone => (rules.borrow().presence.scan_interval, CancellationToken::new()),
+            Role::Node(term) => (MARK_INTERVAL, term.leaving.clone()),
+        };
+        let options = Options::new(&self.client_id, KEEP_ALIVE_SECS, MAX_PAYLOAD_BYTES);
         let mut connection = Connection::open_within(CONNECT_TIMEOUT, broker, options).await?;
         let mut rules = rules.subscribe();
-        let mut filters = rules.borrow().filters(topics, client_id);
+        let mut filters = self.filters(&rules.borrow());
         connection.subscribe(filters.clone())?;
 
         let mut probes = Probes { nonce: rand::random(), sent: 0, expected: 0, dropped: false };
-        let (mut scans, mut seconds) = (every(self.scan_interval), every(Span::secs(1)));
+        let (mut scans, mut seconds) = (every(scan_interval), every(Span::secs(1)));
         // Counted in ticks, so that a stall of our own does not pass for the broker's.
         let (mut quiet, mut since_probe, mut unanswered, mut subscribed) = (0, 0, 0, false);
-        loop {
+        let mut last_probe = None;
+        while last_probe.is_none_or(|last| probes.expected <= last) {
             tokio::select! {
                 incoming = connection.next() => {
                     quiet = 0;
@@ -104,8 +148,13 @@ impl Intake {
                     let probe = probes.next(self.shared.clock.now().moment);
                     connection.publish(self.probe_topic.clone(), probe, Delivery::AtMostOnce)?;
                 }
-                Ok(()) = rules.changed() => {
-                    let new = rules.borrow().filters(topics, client_id);
+                () = leaving.cancelled(), if last_probe.is_none() => {
+                    // The next probe comes behind all that the broker has given this node.
+                    resubscribe(&mut connection, &filters, &filters[filters.len() - 1..])?;
+                    last_probe = Some(probes.sent);
+                }
+                Ok(()) = rules.changed(), if last_probe.is_none() => {
+                    let new = self.filters(&rules.borrow());
                     resubscribe(&mut connection, &filters, &new)?;
                     filters = new;
                 }
@@ -127,6 +176,7 @@ impl Intake {
                 }
             }
         }
+        Ok(())
     }
 
     /// Hands on all that has arrived. True if that included the answer to our subscription.
@@ -139,7 +189,7 @@ impl Intake {
         let at = self.shared.clock.now();
         let hand_on = |messages: Vec<Message>, probe, probes: &mut Probes| {
             let count = messages.len();
-            if self.inputs.try_send(Input::Traffic { at, messages, probe }).is_err() {
+            if self.inputs.try_send(Heard::Traffic { at, messages, probe }.into()).is_err() {
                 self.shared.metrics.reject(Reject::Overload, count);
                 self.shared.health.signs().overloaded_at = Some(at.moment);
                 probes.dropped = true;

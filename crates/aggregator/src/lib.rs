@@ -1,7 +1,10 @@
 //! Drives `presence`: intake → shard → store → feed → announcements.
 
+mod alone;
 mod announcer;
 mod clock;
+mod cluster;
+mod command;
 mod feed;
 mod handle;
 mod health;
@@ -10,43 +13,47 @@ mod intake;
 mod metrics;
 mod pipeline;
 mod publisher;
+mod redis;
+mod restore;
 mod retention;
 mod rules;
 mod shard;
 mod sources;
 mod trial;
 mod views;
+mod writer;
 
 use std::sync::Arc;
 
 use stillup_mqtt::Broker;
 
-use stillup_presence::{DeviceKey, MissingProfile, Presence, Scope, Settings};
+use stillup_presence::MissingProfile;
 use stillup_protocol::Topics;
-use stillup_store::{Resume, Store, StoreError};
-use tokio::sync::{Notify, mpsc, watch};
+use stillup_store::{ClusterStore, Store, StoreError};
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::Clock;
+pub use crate::cluster::{Cluster, NodeCondition, NodeSummary, ShardSummary, Summary};
 pub use crate::feed::Feed;
 pub use crate::handle::{CommandError, Handle};
 pub use crate::health::Readiness;
 pub use crate::metrics::{Histogram, Metrics, Reject};
+pub use crate::redis::{Redis, RedisSection};
+pub use crate::restore::dry_shard;
 pub use crate::retention::Retention;
 pub use crate::rules::Rules;
 pub use crate::shard::{Meaning, Outcome, Shard};
 use crate::shard::{Outgoing, Work};
 pub use crate::sources::{Source, SourceSection};
-pub use crate::trial::{subscribe_beside, try_broker};
-pub use crate::views::{Redis, RedisSection};
+pub use crate::trial::{subscribe_beside, try_broker, try_sharing};
 
 /// Batches of messages, and commands, that may wait for the shard.
 const INPUT_QUEUE: usize = 1024;
 const LOOKUP_QUEUE: usize = 1024;
 /// Commits whose acknowledgements, or configs, may wait for the broker.
 const OUTGOING_QUEUE: usize = 256;
-const RESTORE_PAGE: usize = 2000;
 
 #[derive(Clone)]
 pub struct Options {
@@ -87,6 +94,8 @@ pub enum StartError {
     Store(#[from] StoreError),
     #[error(transparent)]
     Profile(#[from] MissingProfile),
+    #[error("a cluster needs Redis")]
+    NoRedis,
     #[error("cannot start the intake: {0}")]
     Intake(#[from] std::io::Error),
 }
@@ -95,9 +104,7 @@ pub enum StartError {
 pub struct Aggregator {
     handle: Handle,
     stop: CancellationToken,
-    pipeline: JoinHandle<Result<(), StoreError>>,
-    announcer: JoinHandle<()>,
-    views: Option<JoinHandle<()>>,
+    running: JoinHandle<Result<(), StoreError>>,
 }
 
 /// What the parts of one aggregator share.
@@ -116,66 +123,23 @@ pub(crate) struct Shared {
     feed_grew: watch::Sender<()>,
     outbox_grew: watch::Sender<()>,
     changed: watch::Sender<()>,
-
     has_views: bool,
-    updates: views::Updates,
 }
 
 impl Aggregator {
     /// Resumes from the store. It does not wait for the broker.
     pub async fn start(store: Arc<dyn Store>, options: Options) -> Result<Self, StartError> {
-        let Options { broker, topics, client_id, rules, readings, retention, redis } = options;
-        let (clock, resume, scan_interval) =
-            (Clock::new(), store.resume().await?, rules.presence.scan_interval);
-        let presence = restore(&store, rules.presence.clone(), &resume, &clock).await?;
-        store.set_publishing(readings.publishes()).await?;
-        let shared = Arc::new(Shared {
-            client_id: client_id.unwrap_or_else(|| default_client_id(&resume.store_id)),
-            rules: watch::Sender::new(rules.into()),
-            readings,
-            readings_grew: Notify::new(),
-            store,
-            broker,
-            topics,
-            clock,
-            health: health::Health::default(),
-            metrics: Arc::default(),
-            feed_grew: watch::Sender::new(()),
-            outbox_grew: watch::Sender::new(()),
-            changed: watch::Sender::new(()),
+        alone::start(Shared::new(store, &options).await?, options).await
+    }
 
-            has_views: redis.is_some(),
-            updates: views::Updates::default(),
-        });
-        shared.health.signs().redis_error =
-            redis.as_ref().map(|redis| format!("building the views in Redis at {redis}"));
-        let mut shard =
-            Shard::new(presence, shared.topics.clone(), shared.metrics.clone(), resume.last_batch);
-
-        shard.sources = shared.rules.borrow().sources.clone();
-
-        let stop = CancellationToken::new();
-        let (inputs, input_queue) = mpsc::channel(INPUT_QUEUE);
-        let (lookups, lookup_queue) = mpsc::channel(LOOKUP_QUEUE);
-        let (acks, ack_queue) = mpsc::channel(OUTGOING_QUEUE);
-        let (configs, config_queue) = mpsc::channel(OUTGOING_QUEUE);
-        let intake = intake::Intake::new(shared.clone(), scan_interval, inputs.clone(), ack_queue);
-        intake.spawn(stop.clone())?;
-        let writer = pipeline::Writer { shared: shared.clone(), acks, configs, stop: stop.clone() };
-        let (requests, request_queue) = mpsc::channel(LOOKUP_QUEUE);
-        let last_listened = resume.checkpoint.map(|checkpoint| checkpoint.wall);
-        spawn_apart(incidents::run(shared.clone(), last_listened, request_queue, stop.clone()));
-        tokio::spawn(
-            stop.clone().run_until_cancelled_owned(retention::run(shared.clone(), retention)),
-        );
-        let handle = Handle { shared: shared.clone(), inputs, lookups, requests };
-        Ok(Self {
-            pipeline: spawn_apart(pipeline::run(shard, input_queue, lookup_queue, writer)),
-            announcer: tokio::spawn(announcer::run(shared, config_queue)),
-            views: redis.map(|redis| tokio::spawn(views::run(handle.clone(), redis, stop.clone()))),
-            handle,
-            stop,
-        })
+    /// As a node of a cluster. It does not wait for the broker, for Redis or for other nodes.
+    pub async fn join(
+        store: ClusterStore,
+        options: Options,
+        cluster: Cluster,
+    ) -> Result<Self, StartError> {
+        let shared = Shared::new(Arc::new(store.store(None)), &options).await?;
+        cluster::start(shared, store, options, cluster).await
     }
 
     pub fn handle(&self) -> Handle {
@@ -184,21 +148,34 @@ impl Aggregator {
 
     /// Runs until `shutdown` completes, then commits and announces what has been heard.
     pub async fn run_until(mut self, shutdown: impl Future<Output = ()>) -> Result<(), StoreError> {
-        let ended = tokio::select! {
-            ended = &mut self.pipeline => ended,
-            () = shutdown => {
-                self.stop.cancel();
-                self.pipeline.await
-            }
-        };
-        self.stop.cancel();
-        if tokio::time::timeout(announcer::DRAIN, &mut self.announcer).await.is_err() {
-            self.announcer.abort();
+        tokio::select! {
+            ended = joined(&mut self.running) => return ended,
+            () = shutdown => self.stop.cancel(),
         }
-        if let Some(views) = self.views {
-            let _ = views.await;
-        }
-        ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+        joined(&mut self.running).await
+    }
+}
+
+impl Shared {
+    async fn new(store: Arc<dyn Store>, options: &Options) -> Result<Arc<Self>, StoreError> {
+        let Options { broker, topics, client_id, rules, readings, redis, .. } = options.clone();
+        let store_id = store.resume().await?.store_id;
+        Ok(Arc::new(Self {
+            client_id: client_id.unwrap_or_else(|| default_client_id(&store_id)),
+            rules: watch::Sender::new(rules.into()),
+            readings,
+            readings_grew: Notify::new(),
+            store,
+            broker,
+            topics,
+            clock: Clock::new(),
+            health: health::Health::default(),
+            metrics: Arc::default(),
+            feed_grew: watch::Sender::new(()),
+            outbox_grew: watch::Sender::new(()),
+            changed: watch::Sender::new(()),
+            has_views: redis.is_some(),
+        }))
     }
 }
 
@@ -206,52 +183,12 @@ pub fn default_client_id(store_id: &str) -> String {
     format!("stillup-{store_id}")
 }
 
-/// A shard that starts from what is stored, and whose work nobody commits.
-pub async fn dry_shard(
-    store: Option<Arc<dyn Store>>,
-    topics: Topics,
-    rules: &Rules,
-) -> Result<Shard, StartError> {
-    let (settings, clock) = (rules.presence.clone(), Clock::new());
-    let presence = match store {
-        Some(store) => restore(&store, settings, &store.resume().await?, &clock).await?,
-        None => Presence::new(settings, clock.now(), None),
-    };
-    let mut shard = Shard::new(presence, topics, Arc::default(), 0);
-    shard.sources = rules.sources.clone();
-    Ok(shard)
-}
-
 /// On a thread of its own, so that a burst of its work keeps no request waiting.
 fn spawn_apart<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
     tokio::task::spawn_blocking(|| tokio::runtime::Handle::current().block_on(work))
 }
 
-async fn restore(
-    store: &Arc<dyn Store>,
-    settings: Settings,
-    resume: &Resume,
-    clock: &Clock,
-) -> Result<Presence, StartError> {
-    let mut presence = Presence::new(settings, clock.now(), resume.checkpoint);
-    presence.reserve(store.counts(&Scope::All).await?.total() as usize);
-    let (store, (pages, mut read)) = (store.clone(), mpsc::channel(1));
-    // The next page is read while this one is taken in.
-    let reader = tokio::spawn(async move {
-        let mut after = DeviceKey(0);
-        loop {
-            let page = store.devices_after(after, RESTORE_PAGE).await?;
-            let Some(last) = page.last() else { return Ok::<_, StoreError>(()) };
-            after = last.key;
-            if pages.send(page).await.is_err() {
-                return Ok(());
-            }
-        }
-    });
-    while let Some(page) = read.recv().await {
-        let now = clock.now();
-        page.into_iter().try_for_each(|facts| presence.restore(now, facts))?;
-    }
-    reader.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
-    Ok(presence)
+/// A panic in the task becomes the caller's.
+async fn joined<T>(task: &mut JoinHandle<T>) -> T {
+    task.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use stillup_protocol::Span;
-use stillup_store::Cutoffs;
+use stillup_store::{Cutoffs, Store};
 
-use crate::Shared;
+use crate::clock::Clock;
 
 const STEP: usize = 2000;
 const BETWEEN_STEPS: Span = Span::millis(50);
@@ -25,16 +25,18 @@ impl Default for Retention {
     }
 }
 
-pub(crate) async fn run(shared: Arc<Shared>, Retention { readings, transitions }: Retention) {
-    let (started, between_rounds) =
-        (shared.clock.now(), BETWEEN_ROUNDS.min(readings).min(transitions));
+pub(crate) async fn run(
+    clock: Clock,
+    store: Arc<dyn Store>,
+    Retention { readings, transitions }: Retention,
+) {
+    let (started, between_rounds) = (clock.now(), BETWEEN_ROUNDS.min(readings).min(transitions));
     loop {
-        let now = shared.clock.now();
+        let now = clock.now();
         // A wall clock that leaps ahead must not take the history with it.
         let now = now.wall.min(started.wall + (now.moment - started.moment));
         // The writer already tells of a store that fails.
-        let more = shared
-            .store
+        let more = store
             .prune(Cutoffs { now, readings: now - readings, history: now - transitions }, STEP)
             .await;
         tokio::time::sleep(

@@ -6,6 +6,7 @@ use stillup_presence::incidents::Audience;
 use stillup_protocol::{Channel, Topics};
 
 use crate::Source;
+use crate::sources::first_reading;
 
 /// The settings that a running aggregator can be given afresh.
 #[derive(Debug, Clone)]
@@ -19,15 +20,31 @@ pub struct Rules {
 impl Rules {
     /// The device that a source takes a message to be from.
     pub fn mapped_id(&self, topic: &str, payload: &[u8]) -> Option<String> {
-        let (source, captures) =
-            self.sources.iter().find_map(|it| Some((it, it.topic.captures(topic)?)))?;
-        source.read(&captures, Some(payload)).ok().map(|mapped| mapped.id)
+        first_reading(&self.sources, topic, Some(payload)).ok().map(|(_, mapped)| mapped.id)
     }
 
     /// What the intake subscribes to.
     pub fn filters(&self, topics: &Topics, client_id: &str) -> Vec<String> {
+        self.filters_with(topics, Some(topics.probe(client_id)))
+    }
+
+    /// What a node subscribes to: its part of what `group` gets, and last its own probe. That is
+    /// shared too, though with nobody, so that it never returns from a broker that cannot share.
+    pub(crate) fn shared_filters(
+        &self,
+        topics: &Topics,
+        group: &str,
+        client_id: &str,
+        probe: &str,
+    ) -> Vec<String> {
+        let traffic =
+            self.filters_with(topics, None).into_iter().map(|it| format!("$share/{group}/{it}"));
+        traffic.chain([format!("$share/{client_id}/{probe}")]).collect()
+    }
+
+    fn filters_with(&self, topics: &Topics, probe: Option<String>) -> Vec<String> {
         let own = Channel::FROM_DEVICE.map(|channel| topics.device("+", channel));
         let foreign = self.sources.iter().map(|source| source.topic.filter());
-        disjoint(own.into_iter().chain([topics.probe(client_id)]).chain(foreign))
+        disjoint(own.into_iter().chain(probe).chain(foreign))
     }
 }

@@ -49,20 +49,39 @@ pub async fn try_broker(
     client_id: &str,
     rules: &Rules,
 ) -> Result<Duration, String> {
-    let mut connection =
-        subscribe_beside(broker, client_id, rules.filters(topics, client_id)).await?;
-    let (topic, probe) = (topics.probe(client_id), rand::random::<u64>().to_string());
+    let connection = subscribe_beside(broker, client_id, rules.filters(topics, client_id)).await?;
+    let topic = topics.probe(client_id);
+    probe(connection, &topic).await.ok_or_else(|| swallowed(broker, &topic))
+}
+
+/// The same for a node of a cluster, in a group of its own, which takes nothing from the nodes.
+pub async fn try_sharing(
+    broker: &Broker,
+    topics: &Topics,
+    client_id: &str,
+    rules: &Rules,
+    node: &str,
+) -> Result<Duration, String> {
+    let (group, topic) = (format!("{client_id}-{:08x}", rand::random::<u32>()), topics.probe(node));
+    let filters = rules.shared_filters(topics, &group, &group, &topic);
+    probe(subscribe_beside(broker, client_id, filters).await?, &topic).await.ok_or_else(|| {
+        swallowed(broker, &topic) + ", and see that the broker has shared subscriptions ($share)"
+    })
+}
+
+async fn probe(mut connection: Connection, topic: &str) -> Option<Duration> {
+    let probe = rand::random::<u64>().to_string();
     let sent = std::time::Instant::now();
     let round_trip = async {
-        connection.publish(topic.clone(), probe.clone().into(), Delivery::AtMostOnce)?;
+        connection.publish(topic.to_owned(), probe.clone().into(), Delivery::AtMostOnce)?;
         while !matches!(connection.next().await?, Incoming::Message(it) if it.payload.as_deref() == Some(probe.as_bytes()))
         {
         }
         Ok::<_, Error>(sent.elapsed())
     };
     // Some brokers drop what is not allowed, and some the client that sent it.
-    match tokio::time::timeout(Duration::from_secs(PROBE_PATIENCE_SECS.into()), round_trip).await {
-        Ok(Ok(round_trip)) => Ok(round_trip),
-        _ => Err(swallowed(broker, &topic)),
-    }
+    tokio::time::timeout(Duration::from_secs(PROBE_PATIENCE_SECS.into()), round_trip)
+        .await
+        .ok()?
+        .ok()
 }

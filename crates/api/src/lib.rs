@@ -2,6 +2,7 @@
 
 mod access;
 mod availability;
+mod cluster;
 mod connections;
 mod devices;
 mod events;

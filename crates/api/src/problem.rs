@@ -75,6 +75,7 @@ impl From<CommandError> for Problem {
     fn from(error: CommandError) -> Self {
         match error {
             CommandError::Refused(refusal) => refusal.into(),
+            CommandError::Store(error) => error.into(),
             CommandError::Busy | CommandError::NotStored => {
                 Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
             }

@@ -14,8 +14,8 @@ use utoipa_axum::routes;
 
 use crate::problem::Problem;
 use crate::{
-    App, MAX_BODY_BYTES, availability, devices, events, guard, health, history, import, incidents,
-    maintenance, metrics, page, readings, schemas,
+    App, MAX_BODY_BYTES, availability, cluster, devices, events, guard, health, history, import,
+    incidents, maintenance, metrics, page, readings, schemas,
 };
 
 #[derive(OpenApi)]
@@ -66,6 +66,7 @@ fn api() -> OpenApiRouter<App> {
         .routes(routes!(incidents::deliveries))
         .routes(routes!(maintenance::list, maintenance::create))
         .routes(routes!(maintenance::end))
+        .routes(routes!(cluster::show))
         .routes(routes!(health::alive))
         .routes(routes!(health::ready))
         .routes(routes!(metrics::show))

@@ -297,3 +297,52 @@ pub struct Health {
     /// What is wrong, and holds up no verdict.
     warnings: Option<Vec<String>>,
 }
+
+#[derive(ToSchema)]
+pub struct Cluster {
+    /// Why some shards give no verdicts.
+    #[schema(required)]
+    problem: Option<String>,
+    nodes: Vec<Node>,
+    shards: Vec<Shard>,
+}
+
+#[derive(ToSchema)]
+pub struct Node {
+    /// New each time it joins.
+    id: i64,
+    name: String,
+    /// member, silent or evicted.
+    state: String,
+    #[schema(required)]
+    joined: Option<Time>,
+    leader: bool,
+    /// It is the one that answered.
+    #[schema(rename = "self")]
+    is_self: bool,
+    version: String,
+    shards: u32,
+    devices: u64,
+    /// That of its slowest shard.
+    #[schema(required)]
+    lag_s: Option<f64>,
+    #[schema(required)]
+    problem: Option<String>,
+}
+
+#[derive(ToSchema)]
+pub struct Shard {
+    shard: u32,
+    #[schema(required)]
+    node: Option<String>,
+    #[schema(required)]
+    node_id: Option<i64>,
+    /// Rises whenever it is taken or given up.
+    epoch: i64,
+    listening: bool,
+    /// How far its verdicts are behind.
+    #[schema(required)]
+    lag_s: Option<f64>,
+    #[schema(required)]
+    devices: Option<u64>,
+}

@@ -1,5 +1,5 @@
 use anyhow::ensure;
-use stillup_aggregator::try_broker;
+use stillup_aggregator::{try_broker, try_sharing};
 use stillup_presence::{Profile, Scope};
 use stillup_shell::{print, table};
 use stillup_store::{Credentials, StoreError};
@@ -93,7 +93,11 @@ async fn broker(config: &Config) -> Result<String, String> {
         return Ok(format!("{address} is free for the embedded broker"));
     }
     let (broker, client_id) = (peers::broker(config), peers::client_id(config).await);
-    let round_trip = try_broker(&broker, &config.topics, &client_id, &config.rules()).await?;
+    let (topics, rules) = (&config.topics, config.rules());
+    let round_trip = match &config.cluster {
+        Some(cluster) => try_sharing(&broker, topics, &client_id, &rules, &cluster.node).await?,
+        None => try_broker(&broker, topics, &client_id, &rules).await?,
+    };
     Ok(format!(
         "{} grants every subscription, and returned the probe in {} ms",
         broker.url,

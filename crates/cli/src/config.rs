@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 use stillup_aggregator::{
-    Readings, Redis, RedisSection, Retention, Rules, Source as MqttSource, SourceSection,
+    Cluster, Readings, Redis, RedisSection, Retention, Rules, Source as MqttSource, SourceSection,
 };
 use stillup_mqtt::{Broker, BrokerUrl, disjoint};
 use stillup_notify::{DeadMan, Notifier, NotifierSection, PublicUrl};
@@ -41,6 +41,7 @@ pub struct Config {
     pub readings: Readings,
     pub retention: Retention,
     pub redis: Option<Redis>,
+    pub cluster: Option<Cluster>,
     pub notifiers: Vec<Notifier>,
     pub dead_man: Option<DeadMan>,
     pub warnings: Vec<String>,
@@ -96,6 +97,7 @@ struct File {
     readings: Readings,
     retention: Retention,
     redis: Option<RedisSection>,
+    cluster: Option<Cluster>,
     public_url: Option<PublicUrl>,
     notify: Vec<NotifierSection>,
     dead_man: Option<DeadMan>,
@@ -151,6 +153,7 @@ impl Config {
             .with_overrides("STILLUP__");
         let file: File = source.parse()?;
         file.check_spans(&source)?;
+        file.check_cluster(&source)?;
         let locate = |finding: Finding| source.invalid(&finding.key, finding.why);
         let (presence, warnings) =
             Settings::from_sections(&file.presence, &file.profile, &file.tenant).map_err(locate)?;
@@ -188,6 +191,7 @@ impl Config {
             redis: redis.transpose().map_err(|(key, why)| source.invalid(&["redis", key], why))?,
             acceptors: file.tls.as_ref().map(|it| it.build(&source)).transpose()?,
             listeners,
+            cluster: file.cluster,
             public_url: file.public_url,
             topics: file.mqtt.prefix,
             client_id: file.mqtt.client_id.map(|id| id.to_string()),
@@ -244,6 +248,24 @@ impl File {
                 tls: self.tls.clone(),
             }),
         }
+    }
+
+    fn check_cluster(&self, source: &Source) -> Result<(), ConfigError> {
+        let Some(cluster) = &self.cluster else { return Ok(()) };
+        let needs = [
+            ("mqtt.url", self.mqtt.url.is_some()),
+            ("redis.url", self.redis.is_some()),
+            ("database.url", self.database.is_some()),
+        ];
+        let missing: Vec<_> = needs.iter().filter(|(_, is_set)| !is_set).map(|it| it.0).collect();
+        if !missing.is_empty() {
+            let why = format!(
+                "nodes share a broker, Redis and PostgreSQL; set {}",
+                missing.join(" and ")
+            );
+            return Err(source.invalid(&["cluster"], why));
+        }
+        cluster.check().map_err(|(key, why)| source.invalid(&["cluster", key], why))
     }
 
     fn check_spans(&self, source: &Source) -> Result<(), ConfigError> {

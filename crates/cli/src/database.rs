@@ -8,7 +8,9 @@ use serde::Deserialize;
 use stillup_mqtt::trusted_roots;
 use stillup_presence::Scope;
 use stillup_shell::{ConfigError, Secret, Source, print};
-use stillup_store::{Credentials, Postgres, SqlStore, Store, StoreError, move_to_postgres};
+use stillup_store::{
+    ClusterStore, Credentials, Postgres, SqlStore, Store, StoreError, move_to_postgres,
+};
 
 use crate::config::Config;
 
@@ -40,11 +42,15 @@ pub fn place(config: &Config) -> String {
     config.database.as_ref().map_or(config.data_dir.display().to_string(), Postgres::to_string)
 }
 
-/// For the aggregator, which then has it to itself.
-pub async fn take(config: &Config) -> Result<SqlStore, StoreError> {
-    match &config.database {
-        Some(postgres) => SqlStore::postgres(postgres).await,
-        None => SqlStore::sqlite(&config.data_dir),
+/// For the aggregator, which then has it to itself, or shares it with the other nodes.
+pub async fn take(config: &Config) -> Result<(SqlStore, Option<ClusterStore>), StoreError> {
+    match (&config.database, &config.cluster) {
+        (Some(postgres), Some(cluster)) => {
+            let shared = ClusterStore::open(postgres, cluster.shards).await?;
+            Ok((shared.store(None), Some(shared)))
+        }
+        (Some(postgres), None) => Ok((SqlStore::postgres(postgres).await?, None)),
+        (None, _) => Ok((SqlStore::sqlite(&config.data_dir)?, None)),
     }
 }
 

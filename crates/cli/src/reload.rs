@@ -1,10 +1,7 @@
 //! The parts that SIGHUP changes in a running server.
 
-use std::sync::Arc;
-
 use stillup_aggregator::Handle;
 use stillup_notify::Notifier;
-use stillup_store::Store;
 use tokio::signal::unix::Signal;
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -13,7 +10,6 @@ use crate::config::Config;
 /// Delivers notices until it is dropped.
 pub struct Reloadable {
     aggregator: Handle,
-    store: Arc<dyn Store>,
     started_with: Config,
     tasks: JoinSet<()>,
     deliveries: Vec<(Notifier, AbortHandle)>,
@@ -21,10 +17,10 @@ pub struct Reloadable {
 }
 
 impl Reloadable {
-    pub fn start(aggregator: Handle, store: Arc<dyn Store>, config: &Config) -> Self {
+    pub fn start(aggregator: Handle, config: &Config) -> Self {
         let (tasks, deliveries, dead_man) = Default::default();
         let mut parts =
-            Self { aggregator, store, started_with: config.clone(), tasks, deliveries, dead_man };
+            Self { aggregator, started_with: config.clone(), tasks, deliveries, dead_man };
         parts.deliver(config);
         parts
     }
@@ -52,6 +48,7 @@ impl Reloadable {
             ),
             ("[tls] or allow_anonymous", new.listeners == old.listeners),
             ("[redis]", new.redis == old.redis),
+            ("[cluster]", new.cluster == old.cluster),
             ("[readings]", new.readings == old.readings),
             ("[retention]", new.retention == old.retention),
             ("presence.scan_interval", new.presence.scan_interval == old.presence.scan_interval),
@@ -84,11 +81,10 @@ impl Reloadable {
         self.deliveries.extract_if(.., is_over).for_each(|(_, task)| task.abort());
         for notifier in &config.notifiers {
             if self.deliveries.iter().all(|(running, _)| running != notifier) {
-                let work = stillup_notify::deliver(
-                    notifier.clone(),
-                    self.store.clone(),
-                    self.aggregator.outbox_grew(),
-                );
+                let (own, outbox_grew) = (notifier.clone(), self.aggregator.outbox_grew());
+                let work = self.aggregator.clone().as_leader(move |store| {
+                    stillup_notify::deliver(own.clone(), store, outbox_grew.clone())
+                });
                 self.deliveries.push((notifier.clone(), self.tasks.spawn(work)));
             }
         }
@@ -96,7 +92,10 @@ impl Reloadable {
         let is_healthy =
             move || matches!(aggregator.readiness(), it if it.problems.is_empty() && !it.in_grace);
         self.dead_man.take().inspect(|task| task.abort());
-        self.dead_man = config.dead_man.clone().map(|it| self.tasks.spawn(it.run(is_healthy)));
+        self.dead_man = config.dead_man.clone().map(|dead_man| {
+            let work = move |_| dead_man.clone().run(is_healthy.clone());
+            self.tasks.spawn(self.aggregator.clone().as_leader(work))
+        });
         while self.tasks.try_join_next().is_some() {}
     }
 }

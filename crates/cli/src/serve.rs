@@ -89,6 +89,12 @@ fn greeting(config: &Config, server: &Server) -> anyhow::Result<String> {
     ];
     lines.extend(config.listeners.mqtt_tls.map(|address| format!("          mqtts://{address}")));
     lines.push(format!("  Data    {}", database::place(config)));
+    lines.extend(
+        config
+            .cluster
+            .iter()
+            .map(|it| format!("  Node    {} of a cluster, which /cluster shows", it.node)),
+    );
     let keyring = server.site.credentials.keyring()?;
     if !keyring.has_had_tokens() && !keyring.has_had_devices() && server.tls.is_none() {
         let topic = config.topics.device("pump-2", Channel::Heartbeat);
@@ -102,7 +108,7 @@ impl Server {
     pub async fn start(config: &Config) -> anyhow::Result<Self> {
         raise_file_limit();
         database::refuse_to_leave_data_behind(config).await?;
-        let store = Arc::new(database::take(config).await?);
+        let (store, cluster_store) = database::take(config).await?;
         let credentials = Arc::new(match config.database {
             Some(_) => Credentials::within(&store).await?,
             None => Credentials::open(&config.data_dir)?,
@@ -134,14 +140,17 @@ impl Server {
             retention: config.retention,
             redis: config.redis.clone(),
         };
-        let aggregator =
-            Aggregator::start(store.clone(), options).await.map_err(|error| match error {
-                StartError::Profile(missing) => anyhow!(ConfigError(missing.to_string())),
-                error => error.into(),
-            })?;
+        let started = match cluster_store.zip(config.cluster.clone()) {
+            Some((store, cluster)) => Aggregator::join(store, options, cluster).await,
+            None => Aggregator::start(Arc::new(store), options).await,
+        };
+        let aggregator = started.map_err(|error| match error {
+            StartError::Profile(missing) => anyhow!(ConfigError(missing.to_string())),
+            error => error.into(),
+        })?;
         let handle = aggregator.handle();
         embedded.iter().for_each(|it| it.follow_sources_of(handle.clone()));
-        let reloadable = Reloadable::start(handle.clone(), store, config);
+        let reloadable = Reloadable::start(handle.clone(), config);
         let listening = async {
             while !handle.readiness().listening {
                 tokio::time::sleep(Duration::from_millis(5)).await;

@@ -16,7 +16,7 @@ impl Presence {
         dry_run: bool,
     ) -> Vec<Result<Effect, Refusal>> {
         let is_sensor: Vec<bool> = self.follow_moved_gateways(&mut edits);
-        let mut room = self.settings.max_devices.saturating_sub(self.fleet.len());
+        let mut room = self.room();
         let effect = |(id, edit): &(DeviceId, Edit)| {
             let effect = self.plan(scope, id, edit)?.effect();
             room = room

@@ -26,6 +26,8 @@ pub struct Presence {
     pub(crate) timers: Timers,
     pub(crate) journal: Journal,
     pub(crate) counts: Counts,
+    /// Devices in other shards.
+    pub(crate) elsewhere: usize,
     /// Devices whose outlook has moved, while a view follows them.
     pub(crate) moved: Option<VecDeque<Handle>>,
     /// Devices stamped with a listening time that no probe has confirmed yet.
@@ -46,6 +48,7 @@ impl Presence {
             timers: Timers::default(),
             journal: Journal::new(resumed, now.moment),
             counts: Counts::default(),
+            elsewhere: 0,
             moved: None,
             ahead: Vec::new(),
             grace_holds_until: Moment::default(),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Deserializer, Serialize};
 use stillup_protocol::{DeviceId, Moment, Span, Stamp, words};
 
 use crate::fleet::{Device, Handle, Unsaved};
@@ -10,14 +11,14 @@ use crate::{DEFAULT, DeviceStatus, Facts, Ignored, Presence, Registration, State
 const MAX_TEXT_CHARS: usize = 200;
 
 /// Whose devices a query or command may touch.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Scope {
     All,
     Tenant(Arc<str>),
 }
 
 /// Changes to a device. `None` leaves a field alone, and `Some(None)` clears it.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Edit {
     pub name: Option<Option<String>>,
     pub tenant: Option<Option<String>>,
@@ -27,16 +28,29 @@ pub struct Edit {
     pub period: Option<Option<Span>>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum Refusal {
     #[error("no such device")]
     NotFound,
     #[error("{field}: {why}")]
-    Invalid { field: &'static str, why: String },
+    Invalid {
+        #[serde(deserialize_with = "known_field")]
+        field: Field,
+        why: String,
+    },
     #[error("the limit of {0} devices is reached; raise presence.max_devices, or delete some")]
     DeviceLimit(usize),
     #[error("the device is INACTIVE: it has never been heard, so it cannot go OFFLINE")]
     NeverHeard,
+}
+
+/// An alias, so that serde does not try to borrow it from its input.
+type Field = &'static str;
+
+fn known_field<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Field, D::Error> {
+    let name = String::deserialize(deserializer)?;
+    let known = ["id", "name", "tenant", "region", "type", "profile", "period_s"];
+    Ok(known.into_iter().find(|it| *it == name).unwrap_or("device"))
 }
 
 words! {
@@ -204,10 +218,19 @@ impl Presence {
         self.fleet.find(id).filter(|_| scope.admits(self.tenant_of(id))).ok_or(Refusal::NotFound)
     }
 
+    /// Says how many devices all shards have, which is what `max_devices` limits.
+    pub fn set_total(&mut self, devices: usize) {
+        self.elsewhere = devices.saturating_sub(self.fleet.len());
+    }
+
+    pub(crate) fn room(&self) -> usize {
+        self.settings.max_devices.saturating_sub(self.fleet.len() + self.elsewhere)
+    }
+
     /// Adds an INACTIVE device with the default profile.
     pub(crate) fn admit(&mut self, now: Stamp, id: &str) -> Result<Handle, Ignored> {
         let id: DeviceId = id.parse().map_err(|_| Ignored::BadId)?;
-        if self.fleet.len() >= self.settings.max_devices {
+        if self.room() == 0 {
             return Err(Ignored::DeviceLimit);
         }
         let registration = Arc::new(self.first_registration(&id));

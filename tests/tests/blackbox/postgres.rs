@@ -15,7 +15,7 @@ fn one_command_moves_the_whole_store_and_all_goes_on_from_there() {
     server.ok("PUT", "devices/kept", r#"{"name":"一号棚","region":"north","period_s":600}"#);
     device.publish("agri/dev/kept/telemetry", r#"{"moisture":31.5}"#);
     device.publish("agri/dev/dead/heartbeat", "");
-    server.ok("POST", "maintenance", r#"{"device_id":"kept"}"#);
+    server.ok("POST", "maintenance", r#"{"device":"kept"}"#);
     webhook.message(0);
     until("the delivery", || server.get("notifications")["items"][0]["state"] == "sent");
     server.token = Some(server.new_token("--all-tenants --role admin"));

@@ -7,7 +7,7 @@ use stillup_protocol::{Backlog, Channel, Heartbeat, Report, Stamp, Status, Topic
 
 use super::Shard;
 use crate::Reject;
-use crate::sources::{Content, Mapped, Source};
+use crate::sources::{Content, Mapped, Source, first_reading};
 
 /// What became of a message.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -162,7 +162,6 @@ impl Shard {
         }
     }
 
-    /// The first source whose topic matches takes it.
     fn take_foreign(
         &mut self,
         now: Stamp,
@@ -170,13 +169,8 @@ impl Shard {
         payload: Option<&[u8]>,
     ) -> Outcome<'static> {
         let sources = self.sources.clone();
-        let Some((source, captures)) =
-            sources.iter().find_map(|it| Some((it, it.topic.captures(topic)?)))
-        else {
-            return Reject::BadTopic.into();
-        };
-        let mapped = match source.read(&captures, payload) {
-            Ok(mapped) => mapped,
+        let (source, mapped) = match first_reading(&sources, topic, payload) {
+            Ok(read) => read,
             Err(flaw) => return flaw.into(),
         };
         let (channel, meaning) = match &mapped.content {

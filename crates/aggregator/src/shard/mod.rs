@@ -7,16 +7,16 @@ mod throttle;
 use std::mem::take;
 use std::sync::Arc;
 
-use stillup_presence::{Changes, Presence};
+use stillup_presence::{Changes, MissingProfile, Presence};
 use stillup_protocol::{Moment, Span, Stamp, Topics, truncate};
 use stillup_store::Batch;
 
 pub use self::messages::{Meaning, Outcome};
-use crate::Metrics;
 use crate::sources::{Order, Source};
+use crate::{Metrics, Rules};
 
 /// Past this many uncommitted transitions or acknowledgements, no more input is taken.
-const MAX_WAITING: usize = 500_000;
+pub(crate) const MAX_WAITING: usize = 500_000;
 const LOG_INTERVAL: Span = Span::secs(10);
 
 pub struct Shard {
@@ -28,6 +28,8 @@ pub struct Shard {
     metrics: Arc<Metrics>,
     work: Work,
     record_bytes: usize,
+    /// How many shards share the room for uncommitted records.
+    pub(crate) sharers: usize,
     last_batch: i64,
     next_log: Option<Moment>,
 }
@@ -58,9 +60,17 @@ impl Shard {
             metrics,
             work,
             record_bytes: 0,
+            sharers: 1,
             last_batch,
             next_log: None,
         }
+    }
+
+    /// Wholly or not at all.
+    pub(crate) fn reconfigure(&mut self, now: Stamp, rules: &Rules) -> Result<(), MissingProfile> {
+        self.presence.reconfigure(now, rules.presence.clone())?;
+        self.sources = rules.sources.clone();
+        Ok(())
     }
 
     /// At a pace that a flood of bad messages cannot raise.
@@ -78,7 +88,16 @@ impl Shard {
     }
 
     pub(crate) fn is_full(&self) -> bool {
-        self.presence.pending_transitions() + self.work.acks.len() > MAX_WAITING
+        self.waiting() > MAX_WAITING
+    }
+
+    pub(crate) fn waiting(&self) -> usize {
+        self.presence.pending_transitions() + self.work.acks.len()
+    }
+
+    /// The answer to another node's command is stored with its effect.
+    pub(crate) fn answer(&mut self, command: i64, answer: Vec<u8>) {
+        self.work.batch.get_or_insert_default().answers.push((command, answer));
     }
 
     pub fn take_work(&mut self) -> Work {

@@ -125,7 +125,7 @@ impl Shard {
     }
 
     fn has_room(&self) -> bool {
-        let has_room = self.record_bytes < MAX_RECORD_BYTES;
+        let has_room = self.record_bytes < MAX_RECORD_BYTES / self.sharers;
         self.metrics.reject(Reject::Overload, usize::from(!has_room));
         has_room
     }

@@ -42,6 +42,17 @@ pub(crate) enum Content {
     Telemetry(Heartbeat, Option<Values>),
 }
 
+/// The first source whose topic matches takes a message.
+pub(crate) fn first_reading<'s>(
+    sources: &'s [Source],
+    topic: &str,
+    payload: Option<&[u8]>,
+) -> Result<(&'s Source, Mapped), Reject> {
+    let matching = sources.iter().find_map(|it| Some((it, it.topic.captures(topic)?)));
+    let (source, captures) = matching.ok_or(Reject::BadTopic)?;
+    Ok((source, source.read(&captures, payload)?))
+}
+
 impl Source {
     /// A source of a broker's connection events hears of the aggregator's own clients too. `None`
     /// stands for any id that it may have by default.
@@ -63,6 +74,7 @@ impl Source {
         };
         let is_ours = |rest: &str| {
             ["", "-out"].contains(&rest)
+                || rest.starts_with("-node-")
                 || rest.strip_prefix("-beside-").is_some_and(|it| is_hex(it, 4))
         };
         self.map.connected_at.is_some() && rest.is_some_and(is_ours)

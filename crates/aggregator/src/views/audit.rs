@@ -3,14 +3,13 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use redis::aio::MultiplexedConnection;
 use stillup_presence::{DeviceKey, Outlook, State};
 use stillup_protocol::{DeviceId, Span};
 
 use super::keys::Keys;
 use super::updates::Update;
-use super::{Break, PAGE};
-use crate::Handle;
+use super::{Break, PAGE, Viewed};
+use crate::redis::Link;
 
 /// A deadline's label moves with the wall clock's slew.
 const DEADLINE_SLACK: Span = Span::secs(1);
@@ -27,17 +26,17 @@ impl Audit {
         Duration::from_secs(if self.after == 0 { 3 } else { 10 })
     }
 
-    pub async fn step(&mut self, handle: &Handle, keys: &mut Keys) -> Result<(), Break> {
-        let page = handle.store().devices_after(DeviceKey(self.after), PAGE).await?;
+    pub async fn step(&mut self, viewed: &Viewed, keys: &mut Keys) -> Result<(), Break> {
+        let page = viewed.store.devices_after(DeviceKey(self.after), PAGE).await?;
         self.after = page.last().filter(|_| page.len() == PAGE).map_or(0, |last| last.key.0);
         let page: Vec<_> = page.iter().map(Update::of).collect();
         let (live, connection) = (&keys.live, &mut keys.connection);
         let mut drift = self.remove_stray_sets(connection, live).await?;
         if !page.is_empty() {
-            drift += wrong_entries(handle, connection, live, &page).await?;
+            drift += wrong_entries(viewed, connection, live, &page).await?;
         }
         if self.after == 0 && drift == 0 {
-            drift = wrong_sizes(handle, connection, live).await?;
+            drift = wrong_sizes(viewed, connection, live).await?;
         }
         if drift > 0 { Err(Break::Drift(drift)) } else { Ok(()) }
     }
@@ -45,12 +44,14 @@ impl Audit {
     /// A rebuild replaces only the sets that it knows of.
     pub async fn remove_stray_sets(
         &mut self,
-        connection: &mut MultiplexedConnection,
+        connection: &mut Link,
         live: &str,
     ) -> Result<u64, Break> {
         let mut scan = redis::cmd("SCAN");
         scan.arg((self.scan_cursor, "MATCH", format!("{live}online:*"), "COUNT", PAGE));
-        let (cursor, sets): (u64, Vec<Vec<u8>>) = scan.query_async(connection).await?;
+        let (cursor, sets): (u64, Vec<Vec<u8>>) =
+            redis::from_redis_value(connection.beside(live, scan).await?)
+                .map_err(redis::RedisError::from)?;
         self.scan_cursor = cursor;
         let known: HashSet<Vec<u8>> =
             redis::Cmd::hkeys(format!("{live}ledger")).query_async(connection).await?;
@@ -64,8 +65,8 @@ impl Audit {
 }
 
 async fn wrong_entries(
-    handle: &Handle,
-    connection: &mut MultiplexedConnection,
+    viewed: &Viewed,
+    connection: &mut Link,
     live: &str,
     page: &[Update],
 ) -> Result<u64, Break> {
@@ -86,7 +87,7 @@ async fn wrong_entries(
     let members: Vec<bool> =
         if online.is_empty() { Vec::new() } else { reads.query_async(connection).await? };
     let outlooks =
-        handle.with_presence(move |it| ids.iter().map(|id| it.taken_outlook(id)).collect());
+        viewed.with_presence(move |it| ids.iter().map(|id| it.taken_outlook(id)).collect());
     let outlooks: Vec<Option<Outlook>> = outlooks.await.ok_or(Break::Stopping)?;
 
     let mut wrong = HashSet::new();
@@ -108,21 +109,17 @@ async fn wrong_entries(
         }
     }
     if !wrong.is_empty() {
-        let unwritten = handle.shared.updates.unwritten();
+        let unwritten = viewed.updates.unwritten();
         wrong.retain(|id| !unwritten.contains(*id));
     }
     Ok(wrong.len() as u64)
 }
 
 /// With every entry in place, a size that is off means ghosts.
-async fn wrong_sizes(
-    handle: &Handle,
-    connection: &mut MultiplexedConnection,
-    live: &str,
-) -> Result<u64, Break> {
-    let before = handle.shared.updates.settled_at();
-    let tenants = handle.store().tenant_counts().await?;
-    if before.is_none() || before != handle.shared.updates.settled_at() {
+async fn wrong_sizes(viewed: &Viewed, connection: &mut Link, live: &str) -> Result<u64, Break> {
+    let before = viewed.updates.settled_at();
+    let tenants = viewed.store.tenant_counts().await?;
+    if before.is_none() || before != viewed.updates.settled_at() {
         return Ok(0);
     }
     let mut reads = redis::pipe();

@@ -2,33 +2,42 @@
 
 use std::sync::LazyLock;
 
-use redis::aio::MultiplexedConnection;
+use futures_util::future::try_join_all;
 use redis::{Script, ToRedisArgs};
 use stillup_presence::Outlook;
 use stillup_protocol::{Span, Timestamp};
+use stillup_store::Lease;
 
+use super::Break;
 use super::updates::Update;
-use super::{Break, Redis};
+use crate::redis::{Link, Redis};
 
 static WRITE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("write.lua")));
 const FRESH_FOR: Span = Span::secs(3);
 
 /// One generation of the views: built under `next:`, then published, then kept up.
 pub(super) struct Keys {
-    pub connection: MultiplexedConnection,
+    pub connection: Link,
     /// What the names of the keys that readers use start with.
     pub live: String,
     base: String,
     ttl_prefix: Option<String>,
+    /// In a cluster: what fences the writes.
+    epoch: Option<i64>,
     generation: u64,
     writes: u64,
 }
 
 impl Keys {
-    pub async fn begin(redis: &Redis) -> Result<Self, Break> {
-        let live = format!("{}:{{0}}:", redis.key_prefix);
+    pub async fn begin(
+        redis: &Redis,
+        connection: Link,
+        lease: Option<Lease>,
+    ) -> Result<Self, Break> {
+        let live = redis.shard_prefix(lease.map_or(0, |lease| lease.shard));
         let mut keys = Self {
-            connection: redis.connect().await?,
+            connection,
+            epoch: lease.map(|lease| lease.epoch),
             base: format!("{live}next:"),
             ttl_prefix: redis.ttl_keys.then(|| format!("{}:last_seen:", redis.key_prefix)),
             generation: rand::random(),
@@ -72,7 +81,22 @@ impl Keys {
                 None => undue.push(id.as_str()),
             }
         }
-        // A transaction, because every heartbeat comes this way and Lua would cost it a third more.
+        let writes = [seen.to_redis_args(), due.to_redis_args(), undue.to_redis_args()];
+        if self.epoch.is_none() && matches!(self.connection, Link::Server(_)) {
+            self.transact(writes).await?;
+        } else {
+            self.call("outlooks", (writes[0].len(), writes[1].len(), writes.concat())).await?;
+        }
+        let lives = outlooks.iter().map(|it| {
+            let left = it.deadline.map(|at| at - now).filter(|left| *left > Span::ZERO);
+            (it.id.as_str(), it.last_seen.zip(left))
+        });
+        self.write_ttl_keys(lives).await
+    }
+
+    /// Every heartbeat comes this way, and Lua would cost it a third more. It needs a connection
+    /// of its own, which a cluster cannot give each shard.
+    async fn transact(&mut self, [seen, due, undue]: [Vec<Vec<u8>>; 3]) -> Result<(), Break> {
         let (ledger, [last_mark, mark]) = (format!("{}ledger", self.base), self.next_marks());
         let mut watch = redis::pipe();
         watch.cmd("WATCH").arg(&ledger).ignore().hget(&ledger, "mark");
@@ -86,19 +110,14 @@ impl Keys {
             true => _ = write.cmd("ECHO").arg(0),
             false => _ = write.cmd(command).arg(format!("{}{view}", self.base)).arg(arguments),
         };
-        add("HSET", "last_seen", seen.to_redis_args());
-        add("ZADD", "deadlines", due.to_redis_args());
-        add("ZREM", "deadlines", undue.to_redis_args());
+        add("HSET", "last_seen", seen);
+        add("ZADD", "deadlines", due);
+        add("ZREM", "deadlines", undue);
         let changed: Option<(i64, i64, i64)> = write.query_async(&mut self.connection).await?;
         match changed.ok_or(Break::Lost)? {
-            (0, 0, 0) => {}
-            (seen, due, undue) => self.call("grew", (seen, due - undue)).await?,
+            (0, 0, 0) => Ok(()),
+            (seen, due, undue) => self.call("grew", (seen, due - undue)).await,
         }
-        let lives = outlooks.iter().map(|it| {
-            let left = it.deadline.map(|at| at - now).filter(|left| *left > Span::ZERO);
-            (it.id.as_str(), it.last_seen.zip(left))
-        });
-        self.write_ttl_keys(lives).await
     }
 
     async fn write_ttl_keys<'i>(
@@ -116,7 +135,14 @@ impl Keys {
                 None => pipeline.del(key),
             };
         }
-        if !pipeline.is_empty() {
+        if let Link::Cluster(cluster) = &self.connection {
+            // A pipeline goes to one server, and these keys are spread over them all.
+            let each = pipeline.cmd_iter().map(|command| {
+                let mut cluster = cluster.clone();
+                async move { command.exec_async(&mut cluster).await }
+            });
+            try_join_all(each).await?;
+        } else if !pipeline.is_empty() {
             pipeline.exec_async(&mut self.connection).await?;
         }
         Ok(())
@@ -131,7 +157,8 @@ impl Keys {
     async fn call(&mut self, operation: &str, arguments: impl ToRedisArgs) -> Result<(), Break> {
         let marks = self.next_marks();
         let mut call = WRITE.key(format!("{}ledger", self.base));
-        call.arg((operation, &self.base, &marks, arguments));
+        call.key(format!("{}epoch", self.live));
+        call.arg((operation, &self.base, &marks, self.epoch.unwrap_or(0), arguments));
         match call.invoke_async::<i64>(&mut self.connection).await? {
             0 => Ok(()),
             ..0 => Err(Break::Lost),

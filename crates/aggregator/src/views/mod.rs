@@ -2,30 +2,33 @@
 
 mod audit;
 mod keys;
-mod settings;
 mod updates;
+mod viewed;
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use stillup_presence::{DeviceKey, Outlook, Presence};
 use stillup_protocol::Timestamp;
 use stillup_store::StoreError;
-use tokio_util::sync::CancellationToken;
 
 use self::audit::Audit;
 use self::keys::Keys;
-pub use self::settings::{Redis, RedisSection};
 use self::updates::Update;
 pub(crate) use self::updates::Updates;
-use crate::Handle;
+pub(crate) use self::viewed::{Lookup, Viewed};
+use crate::Shared;
+use crate::redis::{Line, Redis};
 
 /// Devices in one call, which keeps Redis from its other clients for a few milliseconds.
 const PAGE: usize = 1000;
 /// How long heartbeats are left to gather.
 const TICK: Duration = Duration::from_millis(500);
 
+/// A cluster has many shards, so each is audited this much more slowly.
+const SHARDS_AUDITED_AS_ONE: u32 = 10;
 const SETTLED: Duration = Duration::from_secs(30);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 const FAREWELL: Duration = Duration::from_secs(1);
@@ -47,13 +50,35 @@ enum Break {
     Stopping,
 }
 
+/// While it lives, readiness tells of this shard's views.
+struct Condition {
+    shared: Arc<Shared>,
+    shard: i16,
+}
+
+impl Condition {
+    /// True if no shard's views had this problem yet.
+    fn set(&self, problem: String) -> bool {
+        let broken = &mut self.shared.health.signs().broken_views;
+        let is_news = broken.values().all(|known| *known != problem);
+        broken.insert(self.shard, problem);
+        is_news
+    }
+}
+
+impl Drop for Condition {
+    fn drop(&mut self) {
+        self.shared.health.signs().broken_views.remove(&self.shard);
+    }
+}
+
 impl Redis {
     /// Writes as the aggregator does, under keys of its own, which it then removes.
     pub async fn try_out(&self) -> Result<(), String> {
         let mut trial = self.clone();
         trial.key_prefix += ":check";
         let write = async {
-            let mut keys = Keys::begin(&trial).await?;
+            let mut keys = Keys::begin(&trial, trial.connect().await?, None).await?;
             let update = Update::sample();
             let outlook = Outlook {
                 id: update.id.clone(),
@@ -81,92 +106,105 @@ impl Redis {
     }
 }
 
-pub(crate) async fn run(handle: Handle, redis: Redis, stop: CancellationToken) {
-    let shared = &handle.shared;
-    let keep_trying = async {
+/// Never ends. The views count as broken from this call on, until they are built.
+pub(crate) fn keep(viewed: Viewed, line: Line) -> impl Future<Output = ()> {
+    let condition = Condition { shared: viewed.shared.clone(), shard: viewed.shard() };
+    condition.set(format!("building the views in Redis at {}", line.redis()));
+    async move {
         let mut pause = Duration::ZERO;
         loop {
             let started = Instant::now();
-            let Err(why) = build_and_keep(&handle, &redis).await;
+            let Err(why) = build_and_keep(&viewed, &line).await;
             // One mishap is mended at once, and a lasting one costs little.
             pause = if started.elapsed() > SETTLED {
                 Duration::ZERO
             } else {
                 (pause * 2).clamp(TICK / 2, LONGEST_PAUSE)
             };
-            shared.updates.follow(false);
-            handle.with_presence(Presence::stop_following_outlooks).await;
-            if let Break::Drift(entries) = why {
-                shared.metrics.redis_drift.fetch_add(entries, Ordering::Relaxed);
+            viewed.updates.follow(false);
+            viewed.with_presence(Presence::stop_following_outlooks).await;
+            match why {
+                Break::Drift(entries) => {
+                    viewed.shared.metrics.redis_drift.fetch_add(entries, Ordering::Relaxed);
+                }
+                Break::Redis(_) => line.note_failure(),
+                _ => {}
             }
-            let problem = redis.tell(&why);
-            if shared.health.signs().redis_error.replace(problem.clone()).as_ref() != Some(&problem)
-            {
-                tracing::warn!("{problem}; detection goes on, and the views will be rebuilt");
+            let problem = line.redis().tell(&why);
+            if condition.set(problem.clone()) {
+                let detection = if viewed.lease.is_some() { "" } else { "detection goes on, and " };
+                tracing::warn!("{problem}; {detection}the views will be rebuilt");
             }
             tokio::time::sleep(pause).await;
         }
-    };
-    stop.run_until_cancelled(keep_trying).await;
-    let withdraw = async {
-        let fresh = format!("{}:{{0}}:fresh", redis.key_prefix);
-        redis::Cmd::del(fresh).exec_async(&mut redis.connect().await?).await
-    };
-    // Failing that, it expires.
-    let _ = tokio::time::timeout(FAREWELL, withdraw).await;
+    }
 }
 
-async fn build_and_keep(handle: &Handle, redis: &Redis) -> Result<Infallible, Break> {
-    let shared = &handle.shared;
-    let mut keys = Keys::begin(redis).await?;
-    shared.updates.follow(true);
+/// For one machine that stops. If it fails, `fresh` expires.
+pub(crate) async fn withdraw(line: &Line) {
+    let withdraw = redis::Cmd::del(line.redis().shard_prefix(0) + "fresh");
+    let _ = tokio::time::timeout(FAREWELL, line.query::<()>(&withdraw)).await;
+}
+
+async fn build_and_keep(viewed: &Viewed, line: &Line) -> Result<Infallible, Break> {
+    let (shared, redis) = (&viewed.shared, line.redis());
+    let mut keys = Keys::begin(redis, line.link().await?, viewed.lease).await?;
+    viewed.updates.follow(true);
     let mut after = DeviceKey(0);
-    while let page @ [.., last] = &*shared.store.devices_after(after, PAGE).await? {
+    while let page @ [.., last] = &*viewed.store.devices_after(after, PAGE).await? {
         after = last.key;
         keys.write_statuses(&page.iter().map(Update::of).collect::<Vec<_>>()).await?;
-        write_statuses(handle, &mut keys).await?;
+        write_statuses(viewed, &mut keys).await?;
     }
-    handle.with_presence(Presence::follow_outlooks).await.ok_or(Break::Stopping)?;
-    while !catch_up(handle, &mut keys).await? {}
-    keys.publish(shared.store.tenant_counts().await?.into_keys().collect()).await?;
-    let readiness = handle.readiness();
-    keys.check((readiness.listening && readiness.storing).then(|| shared.clock.now().wall)).await?;
+    viewed.with_presence(Presence::follow_outlooks).await.ok_or(Break::Stopping)?;
+    while !catch_up(viewed, &mut keys).await? {}
+    keys.publish(viewed.store.tenant_counts().await?.into_keys().collect()).await?;
+    keys.check(kept_up_at(shared)).await?;
     shared.metrics.redis_rebuilds.fetch_add(1, Ordering::Relaxed);
-    shared.health.signs().redis_error = None;
-    tracing::info!("the views in Redis at {redis} are whole");
+    shared.health.signs().broken_views.remove(&viewed.shard());
+    if shared.health.signs().broken_views.is_empty() {
+        tracing::info!("the views in Redis at {redis} are whole");
+    }
 
     let (mut audit, mut audited, mut checked) = (Audit::default(), Instant::now(), None::<Instant>);
     loop {
-        if !catch_up(handle, &mut keys).await? {
+        if !catch_up(viewed, &mut keys).await? {
             continue;
         }
         if checked.is_none_or(|at| at.elapsed() >= TICK) {
             checked = Some(Instant::now());
-            let readiness = handle.readiness();
-            let is_kept_up = readiness.listening && readiness.storing;
-            keys.check(is_kept_up.then(|| shared.clock.now().wall)).await?;
+            keys.check(kept_up_at(shared)).await?;
         }
-        if audited.elapsed() >= audit.pause() {
-            audit.step(handle, &mut keys).await?;
+        if audited.elapsed()
+            >= audit.pause() * if viewed.lease.is_some() { SHARDS_AUDITED_AS_ONE } else { 1 }
+        {
+            audit.step(viewed, &mut keys).await?;
             audited = Instant::now();
         }
-        let _ = tokio::time::timeout(TICK, shared.updates.released.notified()).await;
+        let _ = tokio::time::timeout(TICK, viewed.updates.released.notified()).await;
     }
 }
 
+/// The time, if verdicts are being given and stored.
+fn kept_up_at(shared: &Shared) -> Option<Timestamp> {
+    let now = shared.clock.now();
+    let readiness = shared.health.readiness(now.moment);
+    (readiness.listening && readiness.storing).then_some(now.wall)
+}
+
 /// Writes every status that waits, and a page of outlooks. True if that was the last.
-async fn catch_up(handle: &Handle, keys: &mut Keys) -> Result<bool, Break> {
-    write_statuses(handle, keys).await?;
+async fn catch_up(viewed: &Viewed, keys: &mut Keys) -> Result<bool, Break> {
+    write_statuses(viewed, keys).await?;
     let outlooks =
-        handle.with_presence(|it| it.take_outlooks(PAGE)).await.ok_or(Break::Stopping)?;
+        viewed.with_presence(|it| it.take_outlooks(PAGE)).await.ok_or(Break::Stopping)?;
     if !outlooks.is_empty() {
-        keys.write_outlooks(&outlooks, handle.shared.clock.now().wall).await?;
+        keys.write_outlooks(&outlooks, viewed.shared.clock.now().wall).await?;
     }
     Ok(outlooks.len() < PAGE)
 }
 
-async fn write_statuses(handle: &Handle, keys: &mut Keys) -> Result<(), Break> {
-    let updates = handle.shared.updates.take().ok_or(Break::Behind)?;
+async fn write_statuses(viewed: &Viewed, keys: &mut Keys) -> Result<(), Break> {
+    let updates = viewed.updates.take().ok_or(Break::Behind)?;
     for page in updates.chunks(PAGE) {
         keys.write_statuses(page).await?;
     }
@@ -174,7 +212,7 @@ async fn write_statuses(handle: &Handle, keys: &mut Keys) -> Result<(), Break> {
     let removed: Vec<_> =
         updates.into_iter().filter(|it| it.status.is_none()).map(|it| it.id).collect();
     if !removed.is_empty() {
-        handle.with_presence(move |it| removed.iter().for_each(|id| it.repeat_outlook(id))).await;
+        viewed.with_presence(move |it| removed.iter().for_each(|id| it.repeat_outlook(id))).await;
     }
     Ok(())
 }

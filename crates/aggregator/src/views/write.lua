@@ -4,7 +4,8 @@
 -- old dump shows as a wrong mark, and then nothing is written, so no view is ever half built.
 
 local ledger, operation, base, last_mark, mark = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4]
-local FIRST = 5
+local fence, epoch = KEYS[2], tonumber(ARGV[5])
+local FIRST = 6
 local SIZE_OF = { status = 'HLEN', last_seen = 'HLEN', deadlines = 'ZCARD' }
 
 local function sizes(of_ledger)
@@ -30,6 +31,15 @@ end
 local grown = {}
 local function change(sign, command, view, ...)
   grown[view] = (grown[view] or 0) + sign * redis.call(command, base .. view, ...)
+end
+
+-- In a cluster, a shard's former owner writes nothing. The fence lapses, so that a new database's
+-- lower epochs get their turn.
+if epoch > 0 then
+  if (tonumber(redis.call('GET', fence)) or 0) > epoch then
+    return -1
+  end
+  redis.call('SET', fence, ARGV[5], 'EX', 30)
 end
 
 if operation == 'begin' then
@@ -61,6 +71,19 @@ if operation == 'statuses' then
         change(-1, 'ZREM', 'deadlines', id)
       end
     end
+  end
+elseif operation == 'outlooks' then
+  local seen = FIRST + 2
+  local due = seen + tonumber(ARGV[FIRST])
+  local undue = due + tonumber(ARGV[FIRST + 1])
+  if due > seen then
+    change(1, 'HSET', 'last_seen', unpack(ARGV, seen, due - 1))
+  end
+  if undue > due then
+    change(1, 'ZADD', 'deadlines', unpack(ARGV, due, undue - 1))
+  end
+  if #ARGV >= undue then
+    change(-1, 'ZREM', 'deadlines', unpack(ARGV, undue))
   end
 elseif operation == 'grew' then
   grown = { last_seen = ARGV[FIRST], deadlines = ARGV[FIRST + 1] }

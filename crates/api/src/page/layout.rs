@@ -123,13 +123,23 @@ impl Viewer {
             ("incidents", self.say("Incidents", "事件")),
             ("availability", self.say("Availability", "在线率")),
             ("import", self.say("Import", "导入")),
+            ("cluster", self.say("Cluster", "集群")),
         ];
+        let is_shown = |section| match section {
+            "import" => self.may(Role::Admin),
+            "cluster" => {
+                self.may(Role::Read)
+                    && self.scope == Scope::All
+                    && self.app.aggregator.is_in_cluster()
+            }
+            _ => self.may(Role::Read),
+        };
         let (other, other_name) = self.say(("zh", "中文"), ("en", "English"));
         html! {
             header {
                 a .brand href="/" { img src=(asset_link("icon.svg")) alt="" width="24" height="24"; "stillup" }
                 nav {
-                    @for (section, name) in sections.into_iter().filter(|it| self.may(if it.0 == "import" { Role::Admin } else { Role::Read })) {
+                    @for (section, name) in sections.into_iter().filter(|it| is_shown(it.0)) {
                         @let is_current = self.path.split('/').nth(1) == Some(section);
                         a href={ "/" (section) } aria-current=[is_current.then_some("page")] { (name) }
                     }

@@ -1,6 +1,7 @@
 //! The web page. It is rendered here; its script only fetches it again and sends its forms.
 
 mod availability;
+mod cluster;
 mod device;
 mod devices;
 mod import;
@@ -33,6 +34,7 @@ pub fn routes() -> Router<App> {
         .route("/incidents", get(incidents::list))
         .route("/incidents/{id}", get(incidents::show))
         .route("/availability", get(availability::show))
+        .route("/cluster", get(cluster::show))
         .route("/import", get(import::show).post(import::send))
         .route("/sign-in", post(sign_in::enter).get(async || axum::response::Redirect::to("/")))
         .route("/sign-out", post(sign_in::leave))

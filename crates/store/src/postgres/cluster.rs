@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use stillup_protocol::{Timestamp, words};
+use stillup_protocol::{DeviceId, Timestamp, words};
 
 use super::{Lease, Pool, WRITE};
 use crate::sql::{self, Db, Engine, all, execute, number, params};
@@ -23,8 +23,6 @@ pub struct Roster {
     pub nodes: Vec<Node>,
     /// In order of shard, the leader's first, each with its holder.
     pub leases: Vec<(Lease, Option<i64>)>,
-    /// The highest id that any node has had.
-    pub last_node: i64,
     pub devices: u64,
 }
 
@@ -74,11 +72,11 @@ impl ClusterStore {
     pub async fn with_other_profile(
         &self,
         profiles: Vec<String>,
-    ) -> Result<Option<(String, String)>> {
+    ) -> Result<Option<(DeviceId, String)>> {
         let sql = "SELECT id, profile FROM devices WHERE profile NOT IN (SELECT json_array_elements_text(?::json)) LIMIT 1";
         let profiles = serde_json::json!(profiles).to_string();
         let find = move |db: Db<'_>| {
-            Ok(all(db, sql, [&profiles], |mut row| Ok((row.get()?, row.get()?)))?.pop())
+            Ok(all(db, sql, [&profiles], |mut row| Ok((row.word()?, row.get()?)))?.pop())
         };
         self.pool.reader().run(find).await
     }
@@ -145,8 +143,6 @@ fn free_leases(db: Db<'_>, node: i64) -> sql::Result<()> {
 }
 
 fn roster(db: Db<'_>) -> sql::Result<Roster> {
-    // First, so that every node up to it is in the list or gone.
-    let last_node = number(db, "SELECT value FROM counters WHERE name = 'nodes'", params![])?;
     let nodes = all(db, "SELECT * FROM nodes ORDER BY id", params![], |mut row| {
         Ok(Node {
             id: row.get()?,
@@ -163,5 +159,5 @@ fn roster(db: Db<'_>) -> sql::Result<Roster> {
             Ok((Lease { shard: row.get()?, epoch: row.get()? }, row.get()?))
         })?;
     let devices = number(db, "SELECT sum(devices)::bigint FROM counts", params![])?.unsigned_abs();
-    Ok(Roster { nodes, leases, last_node, devices })
+    Ok(Roster { nodes, leases, devices })
 }

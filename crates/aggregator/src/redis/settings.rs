@@ -1,23 +1,19 @@
 //! Where Redis is, and how to get in.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use redis::aio::MultiplexedConnection;
-use redis::{
-    AsyncConnectionConfig, Client, ConnectionAddr, IntoConnectionInfo, RedisError, TlsCertificates,
-};
+use redis::{Client, ConnectionAddr, IntoConnectionInfo, RedisError, TlsCertificates};
 use serde::Deserialize;
 use stillup_protocol::DeviceId;
 use stillup_shell::Secret;
-
-/// A Redis that takes longer than this over one call counts as down.
-const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RedisSection {
     url: Secret,
+    /// Other servers of a Redis Cluster, for when that at `url` is down.
+    #[serde(default)]
+    seeds: Vec<Secret>,
     username: Option<String>,
     password: Option<Secret>,
     ca_file: Option<PathBuf>,
@@ -28,9 +24,11 @@ pub struct RedisSection {
 
 #[derive(Clone)]
 pub struct Redis {
-    client: Client,
-    pub(super) key_prefix: String,
-    pub(super) ttl_keys: bool,
+    /// That of `url`, and then the seeds.
+    pub(super) clients: Vec<Client>,
+    pub(super) certificates: Option<TlsCertificates>,
+    pub(crate) key_prefix: String,
+    pub(crate) ttl_keys: bool,
     section: RedisSection,
 }
 
@@ -46,9 +44,11 @@ impl RedisSection {
         &self,
         resolve: impl Fn(&Path) -> PathBuf,
     ) -> Result<Redis, (&'static str, String)> {
-        let wrong_url =
-            |_| ("url", "write it as redis://host:6379, or rediss://host:6379 for TLS".to_owned());
-        let info = self.url.expose().trim().into_connection_info().map_err(wrong_url)?;
+        let parse = |key, url: &Secret| {
+            let why = "write it as redis://host:6379, or rediss://host:6379 for TLS";
+            url.expose().trim().into_connection_info().map_err(|_| (key, why.to_owned()))
+        };
+        let info = parse("url", &self.url)?;
         let mut login = info.redis_settings().clone();
         if let Some(username) = &self.username {
             login = login.set_username(username);
@@ -56,27 +56,42 @@ impl RedisSection {
         if let Some(password) = &self.password {
             login = login.set_password(password.expose());
         }
-        let info = info.set_redis_settings(login);
-        let client = match (&self.ca_file, info.addr()) {
-            (Some(path), ConnectionAddr::TcpTls { .. }) => {
-                let path = resolve(path);
-                let unreadable =
-                    |why: String| ("ca_file", format!("cannot read {}: {why}", path.display()));
-                let pem = std::fs::read(&path).map_err(|why| unreadable(why.to_string()))?;
-                let certificates = TlsCertificates { client_tls: None, root_cert: Some(pem) };
-                Client::build_with_tls(info, certificates)
-                    .map_err(|why| unreadable(why.to_string()))?
-            }
-            (Some(_), _) => {
-                return Err(("ca_file", "it has no effect without a rediss:// url".to_owned()));
-            }
-            (None, _) => Client::open(info).map_err(wrong_url)?,
+        let ca_file = self.ca_file.as_deref().map(resolve);
+        let unreadable = |why: &dyn std::fmt::Display| {
+            let path = ca_file.clone().unwrap_or_default();
+            ("ca_file", format!("cannot read {}: {why}", path.display()))
         };
+        let has_tls = |address: &ConnectionAddr| matches!(address, ConnectionAddr::TcpTls { .. });
+        let wants_tls = has_tls(info.addr());
+        if ca_file.is_some() && !wants_tls {
+            return Err(("ca_file", "it has no effect without a rediss:// url".to_owned()));
+        }
+        let pem =
+            ca_file.as_ref().map(std::fs::read).transpose().map_err(|why| unreadable(&why))?;
+        let certificates =
+            pem.map(|pem| TlsCertificates { client_tls: None, root_cert: Some(pem) });
+        let mut clients = Vec::new();
+        for server in [Ok(info)].into_iter().chain(self.seeds.iter().map(|it| parse("seeds", it))) {
+            let server = server?.set_redis_settings(login.clone());
+            if has_tls(server.addr()) != wants_tls {
+                return Err((
+                    "seeds",
+                    "each must use TLS if url does, and not otherwise".to_owned(),
+                ));
+            }
+            clients.push(match certificates.clone() {
+                Some(trusted) => {
+                    Client::build_with_tls(server, trusted).map_err(|why| unreadable(&why))?
+                }
+                None => Client::open(server).map_err(|why| ("url", why.to_string()))?,
+            });
+        }
         let key_prefix = self.key_prefix.as_deref().unwrap_or("stillup").trim_end_matches(':');
         DeviceId::validate(key_prefix)
             .map_err(|_| ("key_prefix", "use 1 to 64 letters, digits and _ - . :".to_owned()))?;
         Ok(Redis {
-            client,
+            clients,
+            certificates,
             key_prefix: key_prefix.to_owned(),
             ttl_keys: self.ttl_keys,
             section: self.clone(),
@@ -85,18 +100,13 @@ impl RedisSection {
 }
 
 impl Redis {
-    pub(super) async fn connect(&self) -> Result<MultiplexedConnection, RedisError> {
-        // The client takes the process's provider, and would panic if the build held two.
-        #[expect(deprecated, reason = "the one provider that every part uses")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(PATIENCE))
-            .set_response_timeout(Some(PATIENCE));
-        self.client.get_multiplexed_async_connection_with_config(&config).await
+    /// What the names of a shard's keys start with. The braces keep them on one server.
+    pub(crate) fn shard_prefix(&self, shard: i16) -> String {
+        format!("{}:{{{shard}}}:", self.key_prefix)
     }
 
     /// The cause of a failure, with its cure where we know one.
-    pub(super) fn explain(&self, error: &RedisError) -> String {
+    pub(crate) fn explain(&self, error: &RedisError) -> String {
         let text = error.to_string();
         let cause = match error.code() {
             _ if error.kind() == redis::ErrorKind::AuthenticationFailed => LOGIN,
@@ -111,6 +121,7 @@ impl Redis {
                     "its access rules refuse a command; allow +@all -@dangerous on these keys ({text})"
                 )
             }
+            Some("CLUSTERDOWN") => "the Redis Cluster is down; see that each slot has a primary",
             Some("READONLY") => "it is a replica; set redis.url to the primary",
             _ if error.is_timeout() => "it did not answer in time",
             _ if text.contains("UnknownIssuer") => {
@@ -126,6 +137,6 @@ const LOGIN: &str = "it refused the login; check redis.username and redis.passwo
 
 impl std::fmt::Display for Redis {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.client.get_connection_info().addr().fmt(f)
+        self.clients[0].get_connection_info().addr().fmt(f)
     }
 }

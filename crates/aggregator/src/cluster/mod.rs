@@ -1,0 +1,158 @@
+//! A node of a cluster: intake → router → a Redis Stream per shard → reader → owner → PostgreSQL.
+
+mod asking;
+mod entry;
+mod freshen;
+mod keeper;
+mod leader;
+mod merge;
+mod news;
+mod offset;
+mod owner;
+mod reader;
+mod router;
+mod steward;
+mod stream;
+mod summary;
+mod term;
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use stillup_presence::MissingProfile;
+use stillup_protocol::{DeviceId, Span};
+use stillup_store::{ClusterStore, News};
+use tokio::sync::{Notify, Semaphore, watch};
+use tokio_util::sync::CancellationToken;
+
+use self::leader::Reign;
+use self::stream::Streams;
+pub use self::summary::{NodeCondition, NodeSummary, ShardSummary, Summary};
+pub(crate) use self::term::Term;
+use crate::handle::Judge;
+use crate::redis::Line;
+use crate::{Aggregator, Handle, Options, Retention, Rules, Shared, StartError};
+
+/// How often a node probes the broker, and so sends each shard a listening mark.
+pub(crate) const MARK_INTERVAL: Span = Span::millis(250);
+/// A node whose latest mark is older than this is not sound, and no message waits longer for it.
+const MARK_PATIENCE: Span = Span::secs(3);
+const RENEW_INTERVAL: Span = Span::millis(500);
+/// A node acts for the cluster only this long after it began its latest renewal.
+const HELD_FOR: Span = Span::secs(2);
+const MAX_SHARDS: i16 = 1024;
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Cluster {
+    /// It stands in the probe's topic, so it has an id's characters.
+    pub node: DeviceId,
+    #[serde(default = "default_shards")]
+    pub shards: i16,
+    /// How long the others wait for a silent node.
+    #[serde(default = "default_lease")]
+    pub lease: Span,
+}
+
+fn default_shards() -> i16 {
+    64
+}
+
+fn default_lease() -> Span {
+    Span::secs(8)
+}
+
+impl Cluster {
+    /// An error is the key at fault, and why.
+    pub fn check(&self) -> Result<(), (&'static str, String)> {
+        let (shortest, longest) = (HELD_FOR * 2, Span::secs(60));
+        if !(2..=MAX_SHARDS).contains(&self.shards) {
+            Err(("shards", format!("it must be from 2 to {MAX_SHARDS}")))
+        } else if !(shortest..=longest).contains(&self.lease) {
+            Err(("lease", format!("it must be from {shortest} to {longest}")))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// What lasts as long as the process. The node may be evicted and join again, each time for a term.
+pub(crate) struct Member {
+    pub cluster: Cluster,
+    shared: Arc<Shared>,
+    store: ClusterStore,
+    retention: Retention,
+    streams: Streams,
+    /// Apart from the streams', so that a rebuild delays no mark.
+    views: Line,
+    term: watch::Sender<Option<Arc<Term>>>,
+    reign: watch::Sender<Option<Reign>>,
+    news: watch::Sender<News>,
+    command_sent: Notify,
+    asking: Semaphore,
+}
+
+pub(crate) async fn start(
+    shared: Arc<Shared>,
+    store: ClusterStore,
+    options: Options,
+    cluster: Cluster,
+) -> Result<Aggregator, StartError> {
+    let redis = options.redis.ok_or(StartError::NoRedis)?;
+    let member = Arc::new(Member {
+        streams: Streams::new(redis.clone(), shared.store.resume().await?.store_id),
+        views: Line::new(redis),
+        retention: options.retention,
+        shared: shared.clone(),
+        cluster,
+        store,
+        term: watch::Sender::new(None),
+        reign: watch::Sender::new(None),
+        news: watch::Sender::default(),
+        command_sent: Notify::new(),
+        asking: Semaphore::new(asking::MAX_AT_ONCE),
+    });
+    member.check_profiles(&options.rules).await?;
+    let stop = CancellationToken::new();
+    tokio::spawn(stop.clone().run_until_cancelled_owned(news::follow(member.clone())));
+    let running = tokio::spawn(term::serve_terms(member.clone(), stop.clone()));
+    Ok(Aggregator { handle: Handle { shared, judge: Judge::Cluster(member) }, stop, running })
+}
+
+impl Member {
+    fn term(&self) -> Option<Arc<Term>> {
+        self.term.borrow().clone()
+    }
+
+    /// Any shard may come to this node, so it must know every device's profile.
+    async fn check_profiles(&self, rules: &Rules) -> Result<(), StartError> {
+        let known =
+            rules.presence.profiles.keys().cloned().chain([stillup_presence::DEFAULT.into()]);
+        match self.store.with_other_profile(known.collect()).await? {
+            Some((device, profile)) => Err(MissingProfile { device, profile }.into()),
+            None => Ok(()),
+        }
+    }
+
+    pub async fn set_rules(&self, rules: Rules) -> Result<(), String> {
+        self.check_profiles(&rules).await.map_err(|error| error.to_string())?;
+        self.shared.rules.send_replace(rules.into());
+        Ok(())
+    }
+
+    /// What waits for the router, and for the views.
+    pub fn waiting(&self) -> (usize, usize) {
+        self.term().map_or((0, 0), |term| {
+            let updates = term.shards().values().map(|it| it.updates.waiting()).sum();
+            (term.heard.max_capacity() - term.heard.capacity(), updates)
+        })
+    }
+
+    /// Between terms there are no shards that could be stuck.
+    pub async fn responds(&self) -> bool {
+        if let Some(term) = self.term() {
+            term.with_owner().await;
+        }
+        true
+    }
+}

@@ -1,0 +1,93 @@
+//! The shards' streams in Redis.
+
+use redis::RedisResult;
+use serde::{Deserialize, Serialize};
+
+use super::entry::Entry;
+use crate::redis::{Line, Redis};
+
+/// The most that a stream keeps for an owner that is away or cannot commit.
+const KEPT_MS: u64 = 120_000;
+/// Entries in one read.
+pub(super) const CHUNK: usize = 256;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct EntryId(pub u64, pub u64);
+
+pub(super) struct Streams {
+    line: Line,
+    /// In each key, so that a new database never reads what was meant for an old one.
+    store_id: String,
+}
+
+type Listed = Vec<(String, Vec<Vec<u8>>)>;
+
+impl EntryId {
+    fn parse(text: &str) -> Self {
+        let (millis, number) = text.split_once('-').unwrap_or_default();
+        Self(millis.parse().unwrap_or(0), number.parse().unwrap_or(0))
+    }
+
+    fn text(self) -> String {
+        format!("{}-{}", self.0, self.1)
+    }
+}
+
+impl Streams {
+    pub fn new(redis: Redis, store_id: String) -> Self {
+        Self { line: Line::new(redis), store_id }
+    }
+
+    fn command(&self, name: &str, shard: i16) -> redis::Cmd {
+        let mut command = redis::cmd(name);
+        command.arg(format!("{}stream:{}", self.line.redis().shard_prefix(shard), self.store_id));
+        command
+    }
+
+    pub fn explain(&self, error: &redis::RedisError) -> String {
+        self.line.redis().explain(error)
+    }
+
+    /// `previous` is the id that the last append got. It tells Redis's time.
+    pub async fn append(
+        &self,
+        shard: i16,
+        entry: &Entry,
+        previous: EntryId,
+    ) -> RedisResult<EntryId> {
+        let mut append = self.command("XADD", shard);
+        append.arg((
+            "MINID",
+            "~",
+            previous.0.saturating_sub(KEPT_MS),
+            "*",
+            "entry",
+            entry.encode(),
+        ));
+        self.line.query::<String>(&append).await.map(|id| EntryId::parse(&id))
+    }
+
+    /// An entry is `None` if it cannot be read.
+    pub async fn read(
+        &self,
+        shard: i16,
+        after: EntryId,
+    ) -> RedisResult<Vec<(EntryId, Option<Entry>)>> {
+        let mut read = self.command("XRANGE", shard);
+        read.arg((format!("({}", after.text()), "+", "COUNT", CHUNK));
+        let decode = |(id, fields): (String, Vec<Vec<u8>>)| {
+            (EntryId::parse(&id), fields.get(1).and_then(|it| Entry::decode(it)))
+        };
+        Ok(self.line.query::<Listed>(&read).await?.into_iter().map(decode).collect())
+    }
+
+    pub async fn newest(&self, shard: i16) -> RedisResult<EntryId> {
+        let mut read = self.command("XREVRANGE", shard);
+        let newest: Listed = self.line.query(read.arg(("+", "-", "COUNT", 1))).await?;
+        Ok(newest.first().map_or_else(EntryId::default, |(id, _)| EntryId::parse(id)))
+    }
+
+    pub async fn trim(&self, shard: i16, before: EntryId) -> RedisResult<()> {
+        self.line.query(self.command("XTRIM", shard).arg(("MINID", before.text()))).await
+    }
+}

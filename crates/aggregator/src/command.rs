@@ -1,0 +1,72 @@
+//! What an operator can ask of a shard. Nodes of different versions send each other these, so a
+//! variant is only ever added at the end, and never changed.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use stillup_presence::{Edit, Effect, Ignored, Refusal, Scope};
+use stillup_protocol::{DeviceId, Stamp};
+
+use crate::Shard;
+
+const IMPORT_TIMEOUT: Duration = Duration::from_secs(120);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Command {
+    Device(Scope, DeviceId, Action),
+    Import { scope: Scope, edits: Vec<(DeviceId, Edit)>, dry_run: bool },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Action {
+    Register(Box<Edit>),
+    Remove,
+    RemoveRemovedSensors,
+    MarkOffline,
+    Heartbeat(Bytes),
+}
+
+/// Each command fills in what it has to tell.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Done {
+    pub is_new: bool,
+    pub effects: Vec<Result<Effect, Refusal>>,
+    pub removed: Vec<DeviceId>,
+}
+
+impl Command {
+    pub fn patience(&self, usual: Duration) -> Duration {
+        if matches!(self, Self::Import { .. }) { IMPORT_TIMEOUT } else { usual }
+    }
+
+    pub fn carry_out(self, shard: &mut Shard, now: Stamp) -> Result<Done, Refusal> {
+        let (presence, mut done) = (&mut shard.presence, Done::default());
+        match self {
+            Self::Import { scope, edits, dry_run } => {
+                done.effects = presence.register_all(now, &scope, edits, dry_run);
+            }
+            Self::Device(scope, id, action) => match action {
+                Action::Register(edit) => {
+                    done.is_new = presence.register(now, &scope, &id, &edit)?
+                }
+                Action::Remove => presence.remove(&scope, &id)?,
+                Action::RemoveRemovedSensors => {
+                    done.removed = presence.remove_removed_sensors(&scope, &id)?;
+                }
+                Action::MarkOffline => presence.mark_offline(now, &scope, &id)?,
+                Action::Heartbeat(_) if !scope.admits(presence.tenant_of(&id)) => {
+                    return Err(Refusal::NotFound);
+                }
+                Action::Heartbeat(payload) => match shard.receive_heartbeat(now, &id, &payload) {
+                    None => {}
+                    Some(Ignored::DeviceLimit) => {
+                        return Err(Refusal::DeviceLimit(shard.presence.settings().max_devices));
+                    }
+                    Some(_) => return Err(Refusal::NotFound),
+                },
+            },
+        }
+        Ok(done)
+    }
+}

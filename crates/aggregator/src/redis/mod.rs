@@ -1,0 +1,7 @@
+//! Reaching Redis, whether it is one server or a Redis Cluster.
+
+mod link;
+mod settings;
+
+pub(crate) use self::link::{Line, Link};
+pub use self::settings::{Redis, RedisSection};
