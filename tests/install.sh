@@ -44,3 +44,7 @@ need_node_packages() {
   xargs npm install --silent --no-audit --no-fund --prefix "$directory" <"$1"
   cp "$1" "$directory/installed"
 }
+
+need_postgres() {
+  [ -n "${POSTGRES_BIN:-}" ] || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || install_packages postgresql
+}

@@ -6,7 +6,9 @@ mod agent;
 mod browser;
 mod certificates;
 mod client;
+mod cluster;
 mod device;
+pub mod drills;
 pub mod kills;
 mod mosquitto;
 mod nats;
@@ -28,6 +30,7 @@ pub use agent::{Agent, soil_probes};
 pub use browser::Browser;
 pub use certificates::write_certificates;
 pub use client::Client;
+pub use cluster::Cluster;
 pub use device::{Behaviour, Device};
 pub use mosquitto::Mosquitto;
 pub use nats::Nats;
@@ -45,13 +48,18 @@ const PATIENCE: Duration = Duration::from_secs(40);
 
 /// Polls until `check` gives something.
 #[track_caller]
-pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+pub fn eventually<T>(what: &str, check: impl FnMut() -> Option<T>) -> T {
+    within(PATIENCE, what, check)
+}
+
+#[track_caller]
+fn within<T>(patience: Duration, what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     let started = Instant::now();
     loop {
         if let Some(found) = check() {
             return found;
         }
-        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        assert!(started.elapsed() < patience, "gave up waiting for {what}");
         pause(0.025);
     }
 }

@@ -11,6 +11,7 @@ mod availability;
 mod backup;
 mod bad_input;
 mod brokers;
+mod cluster;
 mod commissioning;
 mod demo;
 mod deploy;

@@ -5,6 +5,7 @@
 mod availability;
 mod baselines;
 mod broker;
+mod cluster;
 mod footprint;
 mod heartbeat;
 mod million;
@@ -21,7 +22,8 @@ use std::process::ExitCode;
 const USAGE: &str = "usage: tests/bench NAME
   the agent:       footprint | traffic | kills
   the aggregator:  heartbeat | million [MINUTES] | storm [DEVICES] | queries | readings | ttl |
-                   broker | availability | page";
+                   broker | availability | page
+  a cluster:       drills | nodes [DEVICES]";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -40,6 +42,9 @@ fn main() -> ExitCode {
         ["storm", devices] if let Ok(devices @ 100_000..) = devices.parse() => {
             million::storm(devices)
         }
+        ["drills"] => cluster::drills(),
+        ["nodes"] => cluster::nodes(cluster::DEVICES),
+        ["nodes", devices] if let Ok(devices) = devices.parse() => cluster::nodes(devices),
         ["page"] => page::run(),
         ["queries"] => queries::run(),
         ["readings"] => readings::run(),

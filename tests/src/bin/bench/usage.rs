@@ -10,9 +10,24 @@ pub fn proc_number(process: &Process, file: &str, name: &str) -> u64 {
 
 /// Of all its threads, those that have ended too.
 pub fn cpu_s(process: &Process) -> f64 {
-    let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
-    let ticks = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
-    ticks.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
+    stat(&process.id().to_string()).unwrap().1
+}
+
+/// With that of its children which still run.
+pub fn family_cpu_s(process: &Process) -> f64 {
+    let all = std::fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .filter_map(|it| stat(it.file_name().to_str()?));
+    cpu_s(process) + all.filter(|(parent, _)| *parent == process.id()).map(|it| it.1).sum::<f64>()
+}
+
+/// Its parent, and its seconds of CPU.
+fn stat(id: &str) -> Option<(u32, f64)> {
+    let stat = std::fs::read_to_string(format!("/proc/{id}/stat")).ok()?;
+    let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
+    let ticks = fields[11..13].iter().map(|ticks| ticks.parse::<f64>().unwrap());
+    Some((fields[1].parse().ok()?, ticks.sum::<f64>() / 100.0))
 }
 
 pub fn rss_bytes(process: &Process) -> f64 {

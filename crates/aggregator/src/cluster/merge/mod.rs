@@ -201,8 +201,9 @@ impl Merge {
             sender.standing = Standing::Left;
         }
         if let Some(released) = released {
-            sender.released = released.unwrap_or(sender.released);
-            messages.retain(|it| released.is_some_and(|released| it.place > released));
+            let taken =
+                messages.extract_if(.., |it| released.is_none_or(|until| it.place <= until));
+            sender.released = taken.map(|it| it.place).fold(sender.released, Moment::max);
         }
         if has_lost || !is_in_turn {
             let until = sent + sender.offset.get();

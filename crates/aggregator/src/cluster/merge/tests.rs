@@ -140,7 +140,8 @@ fn an_owner_that_reads_late_still_gets_every_mark() {
 fn a_dead_nodes_messages_keep_their_place_when_a_new_owner_reads_them_late() {
     let mut world = World::new(&[1]);
     world.send(2, 250, &[(200, "heartbeat")]);
-    world.send(1, 500, &[(400, "goodbye")]);
+    world.send(1, 300, &[]);
+    world.send(1, 550, &[(400, "goodbye")]);
     world.change_owner(9000);
     assert_eq!(world.marks(&[1], 9000), ["heartbeat", "goodbye"]);
 }
@@ -153,7 +154,7 @@ fn a_node_whose_clock_was_suspended_is_believed_again() {
         world.send(1, 500 + n * 250, &[]);
         world.read(60_500 + n * 250)
     });
-    assert_eq!(probes.next().unwrap(), NOTHING);
+    assert_eq!(probes.nth(1).unwrap(), NOTHING);
     assert_eq!(probes.last().unwrap(), ["probe 85150"]);
 }
 
