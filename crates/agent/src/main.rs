@@ -39,8 +39,13 @@ enum Command {
 
 #[derive(Args)]
 struct ConfigFile {
-    #[arg(long, value_name = "FILE", default_value = "/etc/stillup/agent.toml")]
+    #[arg(long, value_name = "FILE", default_value = default_config())]
     config: PathBuf,
+}
+
+fn default_config() -> &'static str {
+    let unpackaged = "/etc/stillup/agent.toml";
+    if std::path::Path::new(unpackaged).exists() { unpackaged } else { "/etc/stillup-agent/agent.toml" }
 }
 
 #[derive(Args)]

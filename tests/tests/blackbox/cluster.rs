@@ -72,7 +72,7 @@ fn any_node_answers_and_takes_commands_for_any_shard() {
 
     let rows: String = (0..50).map(|n| format!("valve-{n},default\n")).collect();
     let import = |rows: &str| a.call("POST", "import", &format!("id,profile\n{rows}")).0;
-    assert_eq!((import(&format!("{rows}bad,nonesuch\n")), b.count("inactive")), (422, 0));
+    assert_eq!((import(&format!("{rows}bad,nonesuch\n")), b.count("inactive")), (400, 0));
     assert_eq!((import(&rows), b.count("inactive")), (200, 50));
 
     let browser = Browser::start(b, "en");
