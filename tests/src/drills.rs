@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
+use stillup_protocol::Span;
 
-use crate::{Cluster, Process, Service, Signal, load, pause, until, within};
+use crate::{Cluster, Mosquitto, Process, Service, Signal, load, pause, until, within};
 
 /// For a large fleet to be heard, and for a grace and a timeout to pass.
 const PATIENCE: Duration = Duration::from_secs(400);
@@ -31,17 +32,34 @@ pub enum Drill {
     FlushRedis,
     KillRedis,
     RestartPostgres,
+    /// Shorter than a lease.
+    Stall,
+    /// A node wakes with verdicts that it had not committed, and that others have given since.
+    FreezeWithVerdicts,
+    RestartBroker,
 }
 
-pub const ALL: [Drill; 7] = {
+pub const ALL: [Drill; 10] = {
     use Drill::*;
-    [Kill, Add, Freeze, RestartAll, FlushRedis, KillRedis, RestartPostgres]
+    [
+        Kill,
+        Add,
+        Freeze,
+        RestartAll,
+        FlushRedis,
+        KillRedis,
+        RestartPostgres,
+        Stall,
+        FreezeWithVerdicts,
+        RestartBroker,
+    ]
 };
 
 struct Rig {
     cluster: Cluster,
     webhook: Service,
     dead: BTreeSet<String>,
+    timeout_s: f64,
 }
 
 /// Panics at any wrong verdict, count or notice, and prints what it measures.
@@ -54,7 +72,7 @@ pub fn run(scale: &Scale, drills: &[Drill]) {
         load(
             port,
             &format!(
-                "--id-prefix {prefix} --devices {devices} --period {period} --duration {duration}"
+                "--id-prefix {prefix} --devices {devices} --period {period} --spread {period} --duration {duration}"
             ),
         )
     };
@@ -62,7 +80,8 @@ pub fn run(scale: &Scale, drills: &[Drill]) {
     let doomed: Vec<_> =
         drills.iter().map(|drill| start(&format!("{drill:?}-"), scale.deaths)).collect();
     let total = scale.devices + scale.deaths * drills.len() as u64;
-    let mut rig = Rig { cluster, webhook, dead: BTreeSet::new() };
+    let timeout_s = scale.period.parse::<Span>().unwrap().as_secs_f64() * 3.0;
+    let mut rig = Rig { cluster, webhook, dead: BTreeSet::new(), timeout_s };
     rig.wait("every device to be heard", |rig| rig.cluster.nodes[0].count("online") == total);
 
     for (drill, mut doomed) in drills.iter().zip(doomed) {
@@ -84,7 +103,7 @@ pub fn run(scale: &Scale, drills: &[Drill]) {
         );
     }
     // Any verdict that a grace has put off would fall in this time.
-    pause(scale.period.parse::<stillup_protocol::Span>().unwrap().as_secs_f64() * 3.0);
+    pause(timeout_s);
     rig.audit(total);
 }
 
@@ -106,13 +125,30 @@ impl Rig {
         match drill {
             Drill::Kill => cluster.nodes.remove(leader).kill(),
             Drill::Add => cluster.add_node(),
-            Drill::Freeze => {
+            Drill::Stall => {
+                cluster.nodes[leader].process.signal(Signal::STOP);
+                pause(2.5);
+                cluster.nodes[leader].process.signal(Signal::CONT);
+                began = Instant::now();
+            }
+            Drill::Freeze | Drill::FreezeWithVerdicts => {
+                if drill == Drill::FreezeWithVerdicts {
+                    cluster.postgres.crash();
+                    pause(self.timeout_s + 2.0);
+                }
                 let frozen = cluster.nodes.remove(leader);
+                let logged = frozen.process.stderr().len();
                 frozen.process.signal(Signal::STOP);
+                if drill == Drill::FreezeWithVerdicts {
+                    cluster.postgres.start_again();
+                }
+                began = Instant::now();
                 cluster.settle();
                 let served = began.elapsed();
                 frozen.process.signal(Signal::CONT);
-                frozen.process.wait_for("was evicted");
+                until("it to learn of its eviction", || {
+                    frozen.process.stderr()[logged..].contains("was evicted")
+                });
                 cluster.nodes.push(frozen);
                 return served;
             }
@@ -150,6 +186,12 @@ impl Rig {
                 cluster.redis.iter_mut().for_each(|it| it.start_again());
                 began = Instant::now();
                 until("the spell to be recorded", || spells(cluster) != before);
+            }
+            Drill::RestartBroker => {
+                cluster.broker.process.stop(Signal::KILL);
+                pause(10.0);
+                cluster.broker = Mosquitto::on(cluster.broker.port);
+                began = Instant::now();
             }
             Drill::RestartPostgres => {
                 cluster.postgres.crash();

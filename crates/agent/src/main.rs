@@ -45,7 +45,11 @@ struct ConfigFile {
 
 fn default_config() -> &'static str {
     let unpackaged = "/etc/stillup/agent.toml";
-    if std::path::Path::new(unpackaged).exists() { unpackaged } else { "/etc/stillup-agent/agent.toml" }
+    if std::path::Path::new(unpackaged).exists() {
+        unpackaged
+    } else {
+        "/etc/stillup-agent/agent.toml"
+    }
 }
 
 #[derive(Args)]

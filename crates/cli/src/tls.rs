@@ -1,5 +1,10 @@
 //! TLS in front of the API and the embedded broker.
 
+#![cfg_attr(
+    not(feature = "broker"),
+    expect(dead_code, reason = "a part is for the embedded broker")
+)]
+
 use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};

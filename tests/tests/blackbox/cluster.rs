@@ -7,16 +7,23 @@ use stillup_tests::*;
 const SMALL: &str = "cluster.shards = 8\ncluster.lease = '4s'\npresence.resume_grace = '4s'\n";
 
 #[test]
+#[ignore = "needs Mosquitto, Redis and PostgreSQL; run tests/run"]
 fn no_harm_to_a_cluster_raises_a_false_alarm_or_hides_a_death() {
     let scale = Scale { devices: 500, deaths: 8, period: "2s", duration: "10m", settings: SMALL };
     drills::run(&scale, &drills::ALL);
 }
 
 #[test]
+#[ignore = "needs Mosquitto, Redis and PostgreSQL; run tests/run"]
 fn any_node_answers_and_takes_commands_for_any_shard() {
     let webhook = Service::start("webhook");
-    let cluster =
-        Cluster::start(3, &format!("{SMALL}profile.default.period = '10m'\n{}", webhook.section()));
+    let cluster = Cluster::start(
+        3,
+        &format!(
+            "{SMALL}profile.default.period = '10m'\nredis.ttl_keys = true\n{}",
+            webhook.section()
+        ),
+    );
     let [a, b, c] = &cluster.nodes[..] else { unreachable!() };
     let events = c.events("");
     let ids: Vec<_> = (0..8).map(|n| format!("pump-{n}")).collect();
@@ -33,6 +40,7 @@ fn any_node_answers_and_takes_commands_for_any_shard() {
     let before = a.get("devices/pump-0")["last_seen"].clone();
     b.ok("POST", "devices/pump-0/heartbeat", "");
     c.wait_for("pump-0", "a later last_seen, from the views", |it| it["last_seen"] != before);
+    assert!(cluster.call_redis::<i64>("PTTL", "stillup:last_seen:pump-0", None::<u8>) > 0);
     let (status, refusal) = a.call("PUT", "devices/pump-1", r#"{"profile":"nonesuch"}"#);
     assert_eq!((status, refusal["detail"].as_str().unwrap().starts_with("profile:")), (400, true));
 
@@ -83,21 +91,28 @@ fn any_node_answers_and_takes_commands_for_any_shard() {
 }
 
 #[test]
+#[ignore = "needs Mosquitto, Redis and PostgreSQL; run tests/run"]
 fn no_reading_is_lost_or_doubled_when_shards_change_hands_and_streams_stay_short() {
     let mut cluster = Cluster::start(2, SMALL);
     let mut sender =
         load(cluster.broker.port, "--devices 100 --period 1s --duration 20s --readings 2 --json");
-    until("the first readings", || cluster.nodes[0].count("online") == 100);
+    let probe = Device::start(1);
+    let agent = Agent::new(cluster.broker.port, &soil_probes(&probe.url, 1));
+    let _running = agent.start();
+    until("the first readings", || cluster.nodes[0].count("online") == 102);
     cluster.add_node();
     cluster.settle();
     assert_eq!(cluster.nodes.remove(0).process.stop(Signal::TERM), Some(0));
     cluster.settle();
     sender.wait();
     let sent = serde_json::from_str::<Value>(&sender.stdout()).unwrap()["messages"].to_string();
-    let stored = || cluster.postgres.query("SELECT count(*) FROM readings");
+    let stored =
+        || cluster.postgres.query("SELECT count(*) FROM readings WHERE device_id LIKE 'load-%'");
     until("every reading", || stored() == sent);
     pause(1.5);
     assert_eq!(stored(), sent);
+    assert_eq!(cluster.nodes[1].story("gh1.soil-1"), "ONLINE");
+    assert_eq!(agent.json("status")["healthy"], true);
 
     let stream = format!("stillup:{{0}}:stream:{}", cluster.postgres.query("SELECT id FROM store"));
     let mut lengths = vec![0];
@@ -108,6 +123,7 @@ fn no_reading_is_lost_or_doubled_when_shards_change_hands_and_streams_stay_short
 }
 
 #[test]
+#[ignore = "needs Mosquitto, Redis and PostgreSQL; run tests/run"]
 fn one_machine_can_become_a_cluster_and_what_would_break_one_is_refused() {
     let mut cluster = Cluster::start(1, SMALL);
     let node = &mut cluster.nodes[0];

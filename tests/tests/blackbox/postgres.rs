@@ -8,6 +8,7 @@ fn section(postgres: &PostgreSql) -> String {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL; run tests/run"]
 fn one_command_moves_the_whole_store_and_all_goes_on_from_there() {
     let (postgres, webhook) = (PostgreSql::start(), Service::start("webhook"));
     let mut server = Server::embedded_with(&webhook.section());
@@ -56,6 +57,7 @@ fn one_command_moves_the_whole_store_and_all_goes_on_from_there() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL; run tests/run"]
 fn a_death_while_postgres_is_away_is_stored_when_it_is_back() {
     let mut postgres = PostgreSql::start();
     let server = Server::embedded_with(&section(&postgres));
@@ -71,6 +73,7 @@ fn a_death_while_postgres_is_away_is_stored_when_it_is_back() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL; run tests/run"]
 fn check_names_what_is_wrong_with_the_database() {
     let postgres = PostgreSql::start();
     let check = |settings: &str| {

@@ -19,6 +19,7 @@ macro_rules! conformance {
 
         mod postgres {$(
             #[tokio::test]
+            #[ignore = "needs PostgreSQL; run tests/run"]
             async fn $check() {
                 let (_server, postgres) = crate::postgres::start();
                 let store = stillup_store::SqlStore::postgres(&postgres).await.unwrap();

@@ -20,6 +20,7 @@ fn a_shard_is_the_crc_32_of_the_id_up_to_its_first_dot() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL; run tests/run"]
 async fn a_second_process_and_a_newer_schema_are_refused() {
     let (server, postgres) = start();
     let first = SqlStore::postgres(&postgres).await.unwrap();
@@ -36,6 +37,7 @@ async fn a_second_process_and_a_newer_schema_are_refused() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL; run tests/run"]
 async fn an_evicted_node_can_write_nothing() {
     let (_server, postgres) = start();
     let cluster = ClusterStore::open(&postgres, 1).await.unwrap();
