@@ -45,9 +45,10 @@ fn any_node_answers_and_takes_commands_for_any_shard() {
     assert_eq!((status, refusal["detail"].as_str().unwrap().starts_with("profile:")), (400, true));
 
     let window = b.ok("POST", "maintenance", r#"{"device":"pump-7"}"#);
+    c.ok("POST", "devices/pump-7/heartbeat", "");
     a.ok("POST", "devices/pump-7/offline", "");
-    assert_eq!(c.story("pump-7"), "ONLINE OFFLINE/MANUAL");
     pause(2.5);
+    assert_eq!(c.story("pump-7"), "ONLINE OFFLINE/MANUAL", "the heartbeat came first");
     assert!(webhook.accepted().is_empty(), "the window silences it");
     c.ok("DELETE", &format!("maintenance/{}", window["id"]), "");
     let incident = webhook.message(0).body["data"].clone();

@@ -11,6 +11,7 @@ mod offset;
 mod owner;
 mod reader;
 mod router;
+mod seat;
 mod steward;
 mod stream;
 mod summary;

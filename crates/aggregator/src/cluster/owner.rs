@@ -4,50 +4,27 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use stillup_presence::Probe;
-use stillup_protocol::Moment;
-use stillup_store::{Batch, Lease, StoreError};
-use tokio::sync::{mpsc, watch};
+use stillup_store::{Lease, StoreError};
+use tokio::sync::mpsc;
 use tokio_util::sync::DropGuard;
 
 use super::merge::{Position, Step};
+use super::seat::{Part, Seat};
 use super::steward::quota;
-use super::stream::EntryId;
-use super::summary::ShardSigns;
 use super::{Term, reader};
 use crate::command::Command;
+use crate::joined;
 use crate::shard::MAX_WAITING;
-use crate::views::{Lookup, Updates};
+use crate::views::Lookup;
 use crate::writer::Writer;
-use crate::{Outgoing, Rules, Shard, Work, joined};
 
 /// The pause after a commit that nobody waits for, in which the next one grows.
 const GATHER: Duration = Duration::from_millis(100);
-/// Traffic is never even, so each shard has more than its part of the room for records.
-const RECORD_SHARERS: usize = 8;
 
 pub(super) enum Input {
     Loaded(Lease, Box<Seat>),
     Steps(Lease, Vec<Step>, Position),
     Command(Lease, i64, Command),
-}
-
-pub(super) struct Seat {
-    shard: Shard,
-    rules: Arc<Rules>,
-    position: Option<Position>,
-    updates: Arc<Updates>,
-    pub committed: watch::Sender<EntryId>,
-    probed: Option<Moment>,
-}
-
-/// One shard's part of a commit.
-struct Part {
-    lease: Lease,
-    batch: Option<Arc<Batch>>,
-    acks: Vec<Outgoing>,
-    updates: Arc<Updates>,
-    settled: (watch::Sender<EntryId>, EntryId),
 }
 
 struct Owner {
@@ -103,75 +80,23 @@ pub(super) async fn run(
     joined(&mut commits).await.unwrap_or(Ok(()))
 }
 
-impl Seat {
-    pub fn new(
-        mut shard: Shard,
-        rules: Arc<Rules>,
-        position: Option<Position>,
-        updates: Arc<Updates>,
-    ) -> Self {
-        shard.sharers = RECORD_SHARERS;
-        Self { shard, rules, position, updates, committed: watch::Sender::default(), probed: None }
-    }
-
-    fn part(&self, lease: Lease, Work { batch, acks }: Work, writer: &Writer) -> Part {
-        // Empty if there is none yet, which the store tells from one machine's having none.
-        let encoded = self.position.as_ref().and_then(|it| postcard::to_stdvec(it).ok());
-        let position = Some(encoded.unwrap_or_default());
-        let settled = self.position.as_ref().map(|it| it.settled).unwrap_or_default();
-        let batch = batch.map(|batch| writer.seal(Batch { position, ..batch }));
-        Part {
-            lease,
-            batch,
-            acks,
-            updates: self.updates.clone(),
-            settled: (self.committed.clone(), settled),
-        }
-    }
-
-    fn signs(&self) -> ShardSigns {
-        let presence = &self.shard.presence;
-        ShardSigns {
-            probed: self.probed,
-            is_listening: presence.listening_until().is_some(),
-            is_in_grace: presence.is_in_grace(),
-            devices: presence.counts().total(),
-            updates: self.updates.clone(),
-        }
-    }
-}
-
 impl Owner {
     fn take(&mut self, input: Input) {
         let (Input::Loaded(lease, _) | Input::Steps(lease, ..) | Input::Command(lease, ..)) = input;
+        let now = self.term.member.shared.clock.now();
         match (input, self.seats.get_mut(&lease)) {
             (Input::Loaded(_, seat), _) if self.tasks.contains_key(&lease) => {
                 self.seats.insert(lease, seat);
                 self.follow_rules();
             }
-            (Input::Steps(_, steps, position), Some(seat)) => {
-                for step in steps {
-                    match step {
-                        Step::Message(at, message) => drop(seat.shard.receive(at, &message)),
-                        Step::Lost => seat.shard.presence.connection_lost(),
-                        Step::Probe(at) => {
-                            seat.shard
-                                .presence
-                                .probe_returned(at, Probe { sent: at.moment, intact: true });
-                            seat.probed = Some(at.moment);
-                        }
-                    }
-                }
-                seat.position = Some(position);
-            }
+            (Input::Steps(_, steps, position), Some(seat)) => seat.take_steps(steps, position),
             (Input::Command(_, id, command), Some(seat)) => {
-                let outcome =
-                    command.carry_out(&mut seat.shard, self.term.member.shared.clock.now());
-                seat.shard.answer(id, postcard::to_stdvec(&outcome).unwrap_or_default());
+                seat.queue_command(now.moment, id, command)
             }
             _ => {}
         }
-        if let Some(seat) = self.seats.get(&lease) {
+        if let Some(seat) = self.seats.get_mut(&lease) {
+            seat.carry_out_commands(now);
             self.term.shards().insert(lease, seat.signs());
         }
     }
@@ -199,6 +124,7 @@ impl Owner {
         self.release_down_to(quota(&known.roster, node));
         for seat in self.seats.values_mut() {
             seat.shard.presence.set_total(known.roster.devices as usize);
+            seat.carry_out_commands(self.term.member.shared.clock.now());
         }
     }
 

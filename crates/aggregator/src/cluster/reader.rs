@@ -8,7 +8,8 @@ use stillup_store::{Lease, Store};
 use tokio::sync::watch;
 
 use super::merge::{Chunk, Merge, Position};
-use super::owner::{Input, Seat};
+use super::owner::Input;
+use super::seat::Seat;
 use super::stream::{CHUNK, EntryId};
 use super::{MARK_INTERVAL, Term};
 use crate::StartError;
