@@ -202,6 +202,8 @@ impl<Input: From<Heard> + Send + 'static> Intake<Input> {
                 Incoming::Message(message) if message.topic == self.probe_topic => {
                     // Any other is from `stillup check --connect`.
                     if let Some(probe) = probes.returned(&message) {
+                        // Again, because the intake of a node's former term may have ended late.
+                        self.shared.health.signs().subscribed = true;
                         if self.shared.health.signs().broker_error.take().is_some() {
                             tracing::info!("connected to the broker at {}", self.shared.broker.url);
                         }

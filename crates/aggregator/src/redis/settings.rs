@@ -121,7 +121,9 @@ impl Redis {
                     "its access rules refuse a command; allow +@all -@dangerous on these keys ({text})"
                 )
             }
-            Some("CLUSTERDOWN") => "the Redis Cluster is down; see that each slot has a primary",
+            Some("CLUSTERDOWN" | "MOVED") => {
+                "a primary of the Redis Cluster is down, or out of reach"
+            }
             Some("READONLY") => "it is a replica; set redis.url to the primary",
             _ if error.is_timeout() => "it did not answer in time",
             _ if text.contains("UnknownIssuer") => {

@@ -97,6 +97,9 @@ impl Shard {
             if !self.has_room() {
                 break;
             }
+            // No query reaches before 1970, and no clock that knows the time shows it.
+            let (at, uncertain) =
+                if at < Timestamp(0) { (now.wall, true) } else { (at, uncertain) };
             let reading = match self.presence.owner(now, id, entry.sensor.as_deref()) {
                 Ok(owner) => reading_of(owner, at, uncertain),
                 Err(why) => {
