@@ -115,6 +115,11 @@ impl Source {
                     {
                         let expected = if expected.starts_with("struct") {
                             "a section with keys"
+                        } else if expected
+                            .strip_prefix(['i', 'u'])
+                            .is_some_and(|bits| bits == "size" || bits.parse::<u8>().is_ok())
+                        {
+                            "a whole number, without quotes"
                         } else {
                             expected
                         };

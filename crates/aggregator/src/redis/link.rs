@@ -85,7 +85,9 @@ impl Redis {
         let mut server = client.get_multiplexed_async_connection_with_config(&config).await?;
         // Only a server of a Redis Cluster answers this.
         match redis::cmd("CLUSTER").arg(("KEYSLOT", "key")).exec_async(&mut server).await {
-            Err(error) if error.is_io_error() => return Err(error),
+            Err(error) if error.is_io_error() || error.code() == Some("NOAUTH") => {
+                return Err(error);
+            }
             Err(_) => return Ok(Link::Server(server)),
             Ok(()) => {}
         }
