@@ -94,7 +94,8 @@ fn a_terminal_does_what_the_page_does() {
     server.start_again();
     server.ok("POST", "devices/pump/heartbeat", "");
     watch.wait_for("RECOVERING");
-    watch.stop(Signal::INT);
+    // Not SIGINT, which a test run that is a background job ignores, and so do its children.
+    watch.stop(Signal::TERM);
     let states: Vec<_> = watch
         .stdout()
         .lines()
