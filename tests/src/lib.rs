@@ -17,6 +17,7 @@ mod process;
 mod proxy;
 mod pymodbus;
 mod redis;
+pub mod release;
 mod server;
 mod service;
 mod smtp;

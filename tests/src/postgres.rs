@@ -74,6 +74,22 @@ impl PostgreSql {
         format!("postgres://stillup:{}@127.0.0.1:{}/postgres", Self::PASSWORD, self.port)
     }
 
+    /// Without the lines that only the newest `psql` knows.
+    pub fn dump(&self) -> String {
+        let mut pg_dump = program("pg_dump", self.directory.path());
+        let dump = run(pg_dump.args([&self.url(), "--no-owner"])).success();
+        let is_kept = |line: &&str| {
+            !["--", "\n", "\\restrict", "\\unrestrict"].iter().any(|it| line.starts_with(it))
+        };
+        dump.split_inclusive('\n').filter(is_kept).collect()
+    }
+
+    pub fn restore(&self, dump: &Path) {
+        std::fs::copy(dump, self.directory.path().join("dump.sql")).unwrap();
+        let mut psql = program("psql", self.directory.path());
+        run(psql.args([&self.url(), "-Xq", "-vON_ERROR_STOP=1", "-fdump.sql"])).success();
+    }
+
     /// Rows as lines, with `|` between columns.
     #[track_caller]
     pub fn query(&self, sql: &str) -> String {

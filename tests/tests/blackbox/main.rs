@@ -26,6 +26,7 @@ mod openapi;
 mod page;
 mod postgres;
 mod readings;
+mod releases;
 mod reload;
 mod repair;
 mod restarts;
