@@ -16,6 +16,8 @@ const BUS_SIZE_IF_GONE: usize = 2;
 const FLAPS: usize = 4;
 const FLAP_TIMEOUTS: i64 = 20;
 const SETTLE_TIMEOUTS: i64 = 10;
+/// The longest that a group which is flapping, or mostly back, speaks for one that stays down.
+const LASTING_TIMEOUTS: i64 = 10;
 
 #[derive(Debug, Default)]
 pub(super) struct Groups {
@@ -88,7 +90,8 @@ impl Incidents {
         let outage = self.live[&id].clone();
         let (at, timeout) = (outage.since, outage.timeout);
         let Some(device) = &outage.subject.device else { return };
-        if let Some(&unstable) = self.groups.open.get(&Place::Device(device.clone())) {
+        let unstable = self.groups.open.get(&Place::Device(device.clone()));
+        if let Some(&unstable) = unstable.filter(|_| !outage.lasting) {
             return self.join(unstable, id);
         }
         if let Some(place) = Place::of(&outage) {
@@ -96,9 +99,9 @@ impl Incidents {
             // A member that drops again has an outage of its own.
             let is_new =
                 |group| self.groups.counted.get(group).is_none_or(|it| !it.contains(device));
-            let admits = |group| {
-                self.live[group].flapping
-                    || (at - self.live[group].grew <= timeout && is_new(group))
+            let admits = |group| match self.live[group].flapping {
+                true => !outage.lasting,
+                false => at - self.live[group].grew <= timeout && is_new(group),
             };
             if let Some(&group) = open.as_ref().filter(|group| admits(*group)) {
                 return self.join(group, id);
@@ -118,7 +121,7 @@ impl Incidents {
                 return self.form(&place, &outage);
             }
         }
-        if self.groups.count_flap(Place::Device(device.clone()), at, timeout) {
+        if !outage.lasting && self.groups.count_flap(Place::Device(device.clone()), at, timeout) {
             let unstable = self.open(Kind::Unstable, outage.subject, at, timeout);
             self.change(unstable).size = FLAPS as u32 - 1;
             self.join(unstable, id);
@@ -133,8 +136,9 @@ impl Incidents {
         let subject = Subject { device: parent, tenant, class, fault, ..Subject::default() };
         let first = members.first().map_or(last.opened, |first| self.live[first].opened);
         let group = self.open(kind, subject, first, last.timeout);
+        let is_flap = members.iter().all(|id| !self.live[id].lasting);
         self.change(group).flapping =
-            self.groups.count_flap(place.clone(), last.since, last.timeout);
+            is_flap && self.groups.count_flap(place.clone(), last.since, last.timeout);
         for id in members {
             // What struck a whole place is no flap of this device's.
             let device = self.live[&id].subject.device.clone().map(Place::Device);
@@ -190,31 +194,54 @@ impl Incidents {
         let was_flapping = incident.flapping;
         self.groups.counted.remove(&id);
         for member in self.groups.members.remove(&id).unwrap_or_default() {
-            let outage = self.change(member);
-            (outage.group, outage.since, outage.seeks_group) = (None, at, was_flapping);
+            self.set_free(member, at, was_flapping);
         }
+    }
+
+    /// With `regroup`, many that are set free together make a group of their own.
+    fn set_free(&mut self, member: i64, at: Timestamp, regroup: bool) {
+        let outage = self.change(member);
+        outage.group = None;
+        outage.since = at;
+        outage.seeks_group = regroup;
+        outage.lasting = true;
+    }
+
+    /// Sets free the members of a flapping group that have stayed down. Returns when to look again.
+    fn free_lasting(&mut self, id: i64, now: Timestamp) -> Timestamp {
+        let Some(members) = self.groups.members.get_mut(&id) else { return NEVER };
+        let due = |member: &i64| {
+            let outage = &self.live[member];
+            outage.since + outage.timeout * LASTING_TIMEOUTS
+        };
+        let lasting: Vec<i64> = members.extract_if(.., |member| due(member) <= now).collect();
+        let next = members.iter().map(due).min().unwrap_or(NEVER);
+        lasting.into_iter().for_each(|member| self.set_free(member, now, true));
+        next
     }
 
     /// Closes a group whose time has come. Returns when to look again.
     pub(super) fn review_group(&mut self, id: i64, now: Timestamp) -> Timestamp {
         let group = &self.live[&id];
-        let members = self.groups.members.get(&id);
-        let down = members.map_or(0, BTreeSet::len);
-        let settles = group.stirred + group.timeout * SETTLE_TIMEOUTS;
-        let closes = match group.kind {
-            _ if group.closed.is_some() => return NEVER,
-            Kind::Unstable => settles,
-            Kind::Bus | Kind::Region if group.flapping => settles,
-            Kind::Bus | Kind::Region if down == 0 => group.stirred,
-            // Most are back. The rest get one more timeout, so that stragglers raise no alarm.
-            Kind::Bus | Kind::Region if down * 2 <= group.size as usize => {
-                group.stirred + group.timeout
+        if group.closed.is_some() || !(group.kind.is_of_many() || group.kind == Kind::Unstable) {
+            return NEVER;
+        }
+        let down = self.groups.members.get(&id).map_or(0, BTreeSet::len);
+        let is_steady = group.kind.is_of_many() && !group.flapping;
+        let is_halved = is_steady && down * 2 <= group.size as usize;
+        if is_halved != group.halved.is_some() {
+            self.change(id).halved = is_halved.then_some(now);
+        }
+        let group = &self.live[&id];
+        let closes = match group.halved {
+            _ if !is_steady => group.stirred + group.timeout * SETTLE_TIMEOUTS,
+            _ if down == 0 => group.stirred,
+            // The rest get a timeout from each change, so that stragglers raise no alarm.
+            Some(halved) => {
+                (group.stirred + group.timeout).min(halved + group.timeout * LASTING_TIMEOUTS)
             }
-            Kind::Bus | Kind::Region => NEVER,
-            Kind::Outage | Kind::NeverHeard | Kind::Deaf => return NEVER,
+            None => NEVER,
         };
-        let all_recovering =
-            members.into_iter().flatten().all(|member| self.live[member].recovering);
         if closes <= now {
             let ending = match (down, group.any_recovered) {
                 (0, true) => Ending::Recovered,
@@ -224,7 +251,12 @@ impl Incidents {
             self.close(id, closes, ending);
             return NEVER;
         }
-        if group.kind != Kind::Unstable && !group.flapping && group.recovering != all_recovering {
+        if group.flapping {
+            return closes.min(self.free_lasting(id, now));
+        }
+        let mut members = self.groups.members.get(&id).into_iter().flatten();
+        let all_recovering = members.all(|member| self.live[member].recovering);
+        if is_steady && group.recovering != all_recovering {
             self.change(id).recovering = all_recovering;
         }
         closes

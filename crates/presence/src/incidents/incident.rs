@@ -67,6 +67,12 @@ pub struct Incident {
     /// The audiences that are owed a notice when it closes.
     pub told: BTreeMap<Arc<str>, Told>,
     pub notified: bool,
+    /// For an outage: it has outlasted a group, so nothing that is flapping may speak for it.
+    #[serde(default)]
+    pub lasting: bool,
+    /// For a group: when half of its members were back.
+    #[serde(default)]
+    pub halved: Option<Timestamp>,
 }
 
 /// What an incident is about. A region has no device, and the aggregator no tenant either.
@@ -93,6 +99,13 @@ pub struct Class {
 pub struct Told {
     pub at: Timestamp,
     pub size: u32,
+}
+
+impl Kind {
+    /// Whether it speaks for the outages of several devices.
+    pub fn is_of_many(self) -> bool {
+        matches!(self, Self::Bus | Self::Region)
+    }
 }
 
 impl From<&Facts> for Subject {
@@ -147,6 +160,8 @@ impl Incident {
             stirred: at,
             told: BTreeMap::new(),
             notified: false,
+            lasting: false,
+            halved: None,
         }
     }
 

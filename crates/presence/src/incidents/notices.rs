@@ -69,7 +69,7 @@ impl Audience {
 
     /// What it is owed next about this incident, and when.
     fn next(&self, incident: &Incident) -> Option<(Timestamp, NoticeKind)> {
-        let is_group = matches!(incident.kind, Kind::Bus | Kind::Region);
+        let is_group = incident.kind.is_of_many();
         let after_wait = |from: Timestamp| match incident.kind {
             Kind::Deaf => from,
             _ if is_group => {

@@ -2,7 +2,9 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod desk;
 mod incidents;
+mod lasting;
 mod listening;
 mod model;
 mod profiles;
