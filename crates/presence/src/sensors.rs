@@ -266,6 +266,20 @@ impl Presence {
         }
     }
 
+    /// An OFFLINE gateway is heard again. Each watch that it broke off goes on from where it was,
+    /// so that one that never runs for a whole timeout still finds a dead sensor.
+    pub(crate) fn resume_watches(&mut self, now: Stamp, gateway: Handle) {
+        let left = self.fleet[gateway].facts.status.heard;
+        let away = self.clock.stamp(now.moment) - left;
+        for sensor in self.fleet.sensors(gateway).to_vec() {
+            let rare = &mut self.fleet[sensor].facts.status.rare;
+            if rare.watched_at != Moment::default() {
+                rare.edit(|it| it.watched_at += away);
+                self.touch(sensor, Unsaved::Status);
+            }
+        }
+    }
+
     pub(crate) fn bring_sensors_back(&mut self, now: Stamp, gateway: Handle) {
         let at = self.clock.stamp(now.moment);
         for sensor in self.fleet.sensors(gateway).to_vec() {
@@ -274,7 +288,7 @@ impl Presence {
             if !status.is_behind_gateway() {
                 continue;
             }
-            if device.witness != Witness::Alive {
+            if device.witness != Witness::Alive && status.rare.watched_at == Moment::default() {
                 // It may have spoken while the gateway was off, so it gets a whole timeout.
                 let watched_at = at + status.timeout;
                 status.rare.edit(|it| it.watched_at = watched_at);

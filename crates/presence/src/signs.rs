@@ -56,6 +56,9 @@ impl Presence {
         if is_sign && self.fleet[handle].gateway.is_some() {
             self.detach(now, handle);
         }
+        if is_sign && self.fleet[handle].facts.status.state == State::Offline {
+            self.resume_watches(now, handle);
+        }
         match message {
             Message::Heartbeat(heartbeat) => {
                 self.note(now, handle, heartbeat);

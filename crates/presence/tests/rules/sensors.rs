@@ -253,3 +253,19 @@ fn a_gateway_cannot_claim_another_tenants_device_as_its_sensor() {
     assert_eq!(rig.presence.take_refused_sensors(), [Ignored::NotItsSensor]);
     assert_eq!(rig.presence.tenant_of("g.a"), "other");
 }
+
+#[test]
+fn a_gateway_that_keeps_losing_power_still_finds_a_dead_sensor() {
+    let mut field = Field::new(Span::secs(300));
+    for _ in 0..12 {
+        field.rig.wait(300.0);
+        field.reboot([false, true]);
+        field.run(5);
+    }
+    // It never runs for the sensor's timeout of 900 s, but does watch it for 120 s each time.
+    assert_eq!(field.rig.device("g.a").reason, Some(Reason::Timeout));
+    let blamed = field.rig.transitions.iter().filter(|it| it.reason == Some(Reason::Timeout));
+    let blamed: Vec<_> = blamed.filter(|it| it.parent.is_some()).collect();
+    assert_eq!(blamed.len(), 1, "{blamed:?}");
+    assert!(blamed[0].at > Timestamp(7 * 450_000), "only the time that it ran counts");
+}
