@@ -2,16 +2,7 @@
 
 use stillup_protocol::{Moment, Span, Stamp, Timestamp};
 
-/// How much later than due a probe may return before the wait counts as a stall.
-const STALL: Span = Span::millis(750);
-
-/// A listening probe that came back through the broker.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Probe {
-    pub sent: Moment,
-    /// Nothing is known to have been dropped since the probe before.
-    pub intact: bool,
-}
+use crate::stalls::{Harm, Probe, Stalls, Vouched};
 
 /// A stretch of time in which we were not listening.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,8 +17,7 @@ pub(crate) struct Clock {
     now: Moment,
     /// The real instant at which listening time reached `now`.
     through: Stamp,
-    last_return: Moment,
-    longest_gap: Span,
+    scan_interval: Span,
     pub resume_grace: Span,
     phase: Phase,
     /// Rises with each spell that ends. Era 0 is before any spell of an earlier run.
@@ -40,17 +30,13 @@ pub(crate) struct Clock {
     lossy: [(u32, Moment); 2],
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug)]
 enum Phase {
     /// A new store: there is no earlier listening to have a gap in.
     FirstStart,
     Restarted,
     Disconnected,
-    /// What queued up in a stall is still arriving. Only a probe sent after it clears the queue.
-    Flushing {
-        since: Moment,
-    },
-    Listening,
+    Connected(Stalls),
 }
 
 pub(crate) enum Progress {
@@ -71,8 +57,7 @@ impl Clock {
         Self {
             now,
             through: Stamp { moment: start.moment, wall },
-            last_return: start.moment,
-            longest_gap: scan_interval + STALL,
+            scan_interval,
             resume_grace,
             phase: if resumed.is_some() { Phase::Restarted } else { Phase::FirstStart },
             era: 1,
@@ -101,15 +86,15 @@ impl Clock {
 
     /// The real moment until which we count as listening, if no further probe returns.
     pub fn listening_until(&self) -> Option<Moment> {
-        (self.phase == Phase::Listening).then(|| self.last_return + self.longest_gap)
+        let Phase::Connected(stalls) = &self.phase else { return None };
+        stalls.unobserved_since().is_none().then(|| stalls.patience_ends())
     }
 
     /// The listening time that `real` will have, if no spell is found to have begun before it.
     pub fn stamp(&self, real: Moment) -> Moment {
-        match self.listening_until() {
-            Some(until) => self.now + (real.min(until) - self.through.moment),
-            None => self.now,
-        }
+        let Phase::Connected(stalls) = &self.phase else { return self.now };
+        let until = stalls.unobserved_since().unwrap_or(stalls.patience_ends());
+        self.now + (real.min(until) - self.through.moment)
     }
 
     /// Whether a spell has come after something at `at`, from a device last heard in `era`.
@@ -130,43 +115,66 @@ impl Clock {
     }
 
     pub fn disconnect(&mut self) {
-        if matches!(self.phase, Phase::Listening | Phase::Flushing { .. }) {
+        if matches!(self.phase, Phase::Connected(_)) {
             self.phase = Phase::Disconnected;
         }
     }
 
     pub fn probe_returned(&mut self, at: Stamp, probe: Probe) -> Progress {
-        let steady = probe.intact && at.moment - self.last_return <= self.longest_gap;
-        self.last_return = at.moment;
-        let sent = Stamp { moment: probe.sent, wall: at.wall - (at.moment - probe.sent) };
-        let gap = (sent.moment - self.through.moment).max(Span::ZERO);
-        let (from, grace) = match self.phase {
-            Phase::Listening if steady && gap <= self.longest_gap => {
-                self.now += gap;
-                self.through = sent;
-                return Progress::Advanced;
-            }
-            Phase::Flushing { since } if steady && probe.sent <= since => return Progress::None,
-            Phase::Flushing { .. } if steady => {
-                (sent.wall - gap, self.resume_grace.min(gap + Span::secs(1)))
-            }
-            Phase::Listening | Phase::Flushing { .. } => {
-                self.phase = Phase::Flushing { since: at.moment };
-                return Progress::None;
-            }
-            Phase::Disconnected => (sent.wall - gap, self.resume_grace),
-            Phase::Restarted => (self.through.wall, self.resume_grace),
-            Phase::FirstStart => (sent.wall, Span::ZERO),
-        };
-        let (now, end) = (self.now, self.now + grace);
-        (self.era, self.resumed) = (self.era + 1, now);
-        self.graces.retain(|(_, earlier)| *earlier > end.max(now));
-        self.graces.push((self.era, end));
-        if matches!(self.phase, Phase::Disconnected | Phase::Restarted) {
-            self.lossy = [self.lossy[1], (self.era, now)];
-        }
-        self.phase = Phase::Listening;
-        self.through = sent;
-        Progress::Resumed((from < sent.wall).then_some(Spell { from, to: sent.wall }))
+        let Phase::Connected(stalls) = &mut self.phase else { return self.connect(at, probe.sent) };
+        let vouched = stalls.probe_returned(at.moment, probe);
+        self.advance(at, vouched)
     }
+
+    pub fn mark_reached(&mut self, at: Stamp) -> Progress {
+        let Phase::Connected(stalls) = &mut self.phase else { return self.connect(at, at.moment) };
+        let vouched = stalls.mark_reached(at.moment);
+        self.advance(at, vouched)
+    }
+
+    fn advance(&mut self, at: Stamp, Vouched { through, spell }: Vouched) -> Progress {
+        let listened = spell.map_or(through, |spell| spell.began) - self.through.moment;
+        if spell.is_none() && listened <= Span::ZERO {
+            return Progress::None;
+        }
+        self.now += listened.max(Span::ZERO);
+        self.through = earlier(at, through);
+        let Some(spell) = spell else { return Progress::Advanced };
+        // The connection held, so devices have only to be heard, and not to reconnect.
+        let grace = self.resume_grace.min(through - spell.began + Span::secs(1));
+        self.resume(earlier(at, spell.began).wall, grace, spell.harm == Harm::Loss)
+    }
+
+    /// The first probe of a connection has returned.
+    fn connect(&mut self, at: Stamp, sent: Moment) -> Progress {
+        let stalls = Stalls::new(self.scan_interval, sent, at.moment);
+        let phase = std::mem::replace(&mut self.phase, Phase::Connected(stalls));
+        let before = std::mem::replace(&mut self.through, earlier(at, sent));
+        match phase {
+            Phase::FirstStart => self.resume(self.through.wall, Span::ZERO, false),
+            Phase::Restarted => self.resume(before.wall, self.resume_grace, true),
+            Phase::Disconnected | Phase::Connected(_) => {
+                self.resume(earlier(at, before.moment).wall, self.resume_grace, true)
+            }
+        }
+    }
+
+    /// Ends a spell that began at `from`.
+    fn resume(&mut self, from: Timestamp, grace: Span, is_lossy: bool) -> Progress {
+        let end = self.now + grace;
+        self.era += 1;
+        self.resumed = self.now;
+        self.graces.retain(|(_, earlier)| *earlier > end);
+        self.graces.push((self.era, end));
+        if is_lossy {
+            self.lossy = [self.lossy[1], (self.era, self.now)];
+        }
+        let to = self.through.wall;
+        Progress::Resumed((from < to).then_some(Spell { from, to }))
+    }
+}
+
+/// `moment`, with the wall time that it had by the clocks at `at`.
+fn earlier(at: Stamp, moment: Moment) -> Stamp {
+    Stamp { moment, wall: at.wall - (at.moment - moment) }
 }

@@ -94,7 +94,18 @@ impl Presence {
 
     /// Advances listening time, and gives the verdicts that have fallen due.
     pub fn probe_returned(&mut self, now: Stamp, probe: Probe) {
-        match self.clock.probe_returned(now, probe) {
+        let progress = self.clock.probe_returned(now, probe);
+        self.follow_clock(now, progress);
+    }
+
+    /// The same in a cluster: every node's probes have vouched for the time up to `now`.
+    pub fn mark_reached(&mut self, now: Stamp) {
+        let progress = self.clock.mark_reached(now);
+        self.follow_clock(now, progress);
+    }
+
+    fn follow_clock(&mut self, now: Stamp, progress: Progress) {
+        match progress {
             Progress::None => return,
             Progress::Advanced => self.confirm_stamps(false),
             Progress::Resumed(spell) => {

@@ -4,6 +4,7 @@
 
 mod desk;
 mod incidents;
+mod jitter;
 mod lasting;
 mod listening;
 mod model;
