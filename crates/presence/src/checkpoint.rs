@@ -2,6 +2,7 @@
 //!
 //! A heartbeat causes no write. A device's silence is stored once it is late, and `last_seen` is
 //! swept out slowly. After a crash, a device that was not late counts as heard at the checkpoint.
+//! Unless it is soon heard it is then marked late, so that the next crash forgets no more.
 
 use std::collections::BTreeMap;
 use std::mem::take;
@@ -18,6 +19,8 @@ const SWEEP_AT_LEAST: usize = 256;
 const SWEEP_AT_MOST: usize = 4096;
 /// How often listening time is stored while a device is late.
 const LATE_INTERVAL: Span = Span::millis(500);
+/// Devices that each scan looks at, to mark those not heard since a crash.
+const MARKED_PER_SCAN: usize = 2000;
 
 /// Everything decided since changes were last taken. It is committed as a whole, removals first.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -90,6 +93,15 @@ pub(crate) struct Journal {
     checkpointed: Moment,
     swept: Moment,
     sweep_from: usize,
+    marking: Option<Marking>,
+}
+
+/// One pass over the fleet, after a crash.
+#[derive(Debug)]
+struct Marking {
+    /// The listening time at which this run began.
+    since: Moment,
+    looked_at: usize,
 }
 
 impl MissingProfile {
@@ -101,7 +113,10 @@ impl MissingProfile {
 impl Journal {
     pub fn new(resumed: Option<Checkpoint>, now: Moment) -> Self {
         let Checkpoint { last_key, exact, .. } = resumed.unwrap_or_default();
-        Self { last_key, exact, checkpointed: now, swept: now, ..Self::default() }
+        let crashed = resumed.filter(|checkpoint| !checkpoint.exact);
+        let marking =
+            crashed.map(|checkpoint| Marking { since: checkpoint.listened, looked_at: 0 });
+        Self { last_key, exact, checkpointed: now, swept: now, marking, ..Self::default() }
     }
 
     pub fn next_key(&mut self) -> DeviceKey {
@@ -237,6 +252,7 @@ impl Presence {
 
     /// Asks for the writes that only the passing of time makes due.
     pub(crate) fn sweep(&mut self, now: Moment) {
+        self.mark_unheard_since_crash();
         let journal = &mut self.journal;
         let span = self.fleet.span();
         let interval = SWEEP_INTERVAL.min(SWEEP_ROUND / span.div_ceil(SWEEP_AT_MOST).max(1) as i64);
@@ -252,6 +268,23 @@ impl Presence {
             (journal.swept, journal.sweep_from) = (now, if to == span { 0 } else { to });
             self.queue_sightings(from..to);
         }
+    }
+
+    fn mark_unheard_since_crash(&mut self) {
+        let Some(Marking { since, looked_at }) = self.journal.marking.take() else { return };
+        let span = self.fleet.span();
+        // The start moves with listening time, so that short runs still reach the whole fleet.
+        let start = (since.0 / self.settings.scan_interval.0.max(1)) as usize;
+        let start = start.wrapping_mul(MARKED_PER_SCAN) % span.max(1);
+        let end = span.min(looked_at + MARKED_PER_SCAN);
+        for index in looked_at..end {
+            let Some(handle) = self.fleet.handle_at((start + index) % span) else { continue };
+            let status = &self.fleet[handle].facts.status;
+            if status.state.is_live() && status.heard <= since && !self.is_by_connection(handle) {
+                self.set_late(handle, true);
+            }
+        }
+        self.journal.marking = (end < span).then_some(Marking { since, looked_at: end });
     }
 
     fn queue_sightings(&mut self, indices: std::ops::Range<usize>) {

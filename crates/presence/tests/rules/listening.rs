@@ -141,3 +141,33 @@ fn two_short_outages_of_ours_that_each_swallow_a_heartbeat_raise_no_alarm() {
     rig.expect(&["930 dead OFFLINE/TIMEOUT"]);
     assert!(!rig.presence.is_in_grace());
 }
+
+#[test]
+fn a_crash_every_period_delays_a_verdict_by_one_run_and_one_grace() {
+    for (period, between_crashes) in [(4, 4.0), (3600, 600.0)] {
+        let mut rig = Rig::with(Profile { period: Span::secs(period), ..Profile::default() });
+        ["alive", "dead"].iter().for_each(|id| rig.beat(id));
+        let grace = (period as f64 * 1.1).max(60.0);
+        let listening = period as f64 * 3.0 + between_crashes + grace;
+        for _ in 0..(listening / (between_crashes - 0.5)).ceil() as usize {
+            rig.wait(between_crashes);
+            rig.crash(0.3);
+            rig.beat("alive");
+        }
+        assert_eq!(rig.device("dead").reason, Some(Reason::Timeout), "T = {period} s");
+        assert_eq!(rig.transitions.len(), 3);
+    }
+}
+
+#[test]
+fn short_runs_between_crashes_reach_every_device_of_a_large_fleet() {
+    let mut rig = Rig::with(Profile { period: Span::secs(4), ..Profile::default() });
+    let ids: Vec<_> = (0..6000).map(|n| format!("d{n}")).collect();
+    ids.iter().for_each(|id| rig.beat(id));
+    for _ in 0..12 {
+        rig.crash(0.3);
+        rig.wait(0.25);
+        ids[..4000].iter().for_each(|id| rig.beat(id));
+    }
+    assert!(ids[4000..].iter().all(|id| rig.device(id).late), "their silence is being kept");
+}
