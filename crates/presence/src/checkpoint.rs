@@ -19,6 +19,8 @@ const SWEEP_AT_LEAST: usize = 256;
 const SWEEP_AT_MOST: usize = 4096;
 /// How often listening time is stored while a device is late.
 const LATE_INTERVAL: Span = Span::millis(500);
+/// How far wall time and listening time may differ with no spell between them.
+const ROUNDING: Span = Span::millis(5);
 /// Devices that each scan looks at, to mark those not heard since a crash.
 const MARKED_PER_SCAN: usize = 2000;
 
@@ -143,11 +145,13 @@ impl Presence {
         if unsure {
             status.heard = listened;
         }
-        status.heard = status.heard.min(listened);
-        status.rare.edit(|it| it.will = it.will.map(|will| will.min(listened)));
         let unobserved =
             status.last_seen.map(|at| (self.clock.wall() - at) - (listened - status.heard));
-        let spans_a_spell = !unsure && unobserved > Some(Span::secs(1));
+        // A wall clock that was stepped hides how much, and then the device gets the doubt.
+        let spans_a_spell =
+            !unsure && unobserved.is_some_and(|it| it.0.saturating_abs() > ROUNDING.0);
+        status.heard = status.heard.min(listened);
+        status.rare.edit(|it| it.will = it.will.map(|will| will.min(listened)));
         self.counts.add(status.state, 1);
         self.journal.late_devices += usize::from(status.late);
         let (id, parent) = (facts.id.clone(), facts.registration.parent.clone());

@@ -107,11 +107,11 @@ impl Clock {
         self.graces.iter().filter(|(began, _)| *began > era).map(|(_, end)| *end).max()
     }
 
-    /// If two spells may each have swallowed a heartbeat of a device last heard in `era`: the end
-    /// of the later one.
-    pub fn lost_twice_until(&self, era: u32) -> Option<Moment> {
-        let [(earlier, _), (_, ended)] = self.lossy;
-        (era < earlier).then_some(ended)
+    /// If spells may have swallowed `heartbeats` of a device last heard in `era`: the end of the
+    /// latest. Two are taken for any more.
+    pub fn swallowed_until(&self, era: u32, heartbeats: i64) -> Option<Moment> {
+        let [(earlier, _), (latest, ended)] = self.lossy;
+        (era < if heartbeats > 1 { earlier } else { latest }).then_some(ended)
     }
 
     pub fn disconnect(&mut self) {

@@ -227,8 +227,9 @@ impl Presence {
         let device = &mut self.fleet[handle];
         let (status, grace) = (&mut device.facts.status, self.clock.grace_for(device.era));
         // The silence may be all ours, so it gets one whole chance to be heard.
-        let next_beat =
-            self.clock.lost_twice_until(device.era).map(|end| end + status.period * 11 / 10);
+        let longest_gap = (status.period * 11 / 10).max(Span::millis(1));
+        let swallowed = self.clock.swallowed_until(device.era, status.timeout.0 / longest_gap.0);
+        let next_beat = swallowed.map(|end| end + longest_gap);
         match grace.max(next_beat.filter(|_| status.rare.will.is_none())) {
             Some(end) if end > now && !status.rare.graced => {
                 status.rare.edit(|it| (it.graced, it.not_before) = (true, end));

@@ -171,3 +171,39 @@ fn short_runs_between_crashes_reach_every_device_of_a_large_fleet() {
     }
     assert!(ids[4000..].iter().all(|id| rig.device(id).late), "their silence is being kept");
 }
+
+/// T is 6 s, and the grace too short to help. `swallow` costs 200 ms around a heartbeat.
+fn lose_heartbeats(k: f64, lost: usize, swallow: fn(&mut Rig)) {
+    let mut settings = Settings { resume_grace: Span::secs(1), ..Settings::default() };
+    let profile = Profile { period: Span::secs(6), k, ..Profile::default() };
+    settings.profiles.insert(DEFAULT.to_owned(), profile);
+    let mut rig = Rig::from(settings);
+    ["alive", "dead"].iter().for_each(|id| rig.beat(id));
+    for _ in 0..lost {
+        rig.wait(5.75);
+        swallow(&mut rig);
+    }
+    for _ in 0..2 {
+        rig.wait(6.25);
+        rig.beat("alive");
+    }
+    let verdicts: Vec<_> = rig.transitions[2..].iter().map(|it| &*it.device_id).collect();
+    assert_eq!(verdicts, ["dead"], "k = {k}");
+}
+
+#[test]
+fn brief_losses_of_ours_that_cover_a_whole_silence_raise_no_alarm() {
+    let restart = |rig: &mut Rig| rig.restart(0.2);
+    let crash = |rig: &mut Rig| rig.crash(0.2);
+    let drop_messages = |rig: &mut Rig| {
+        rig.now += Span::millis(100);
+        rig.probe(rig.now, false);
+        rig.now += Span::millis(100);
+        rig.probe(rig.now, true);
+    };
+    for swallow in [restart, drop_messages] {
+        lose_heartbeats(2.5, 2, swallow);
+        lose_heartbeats(1.5, 1, swallow);
+    }
+    lose_heartbeats(1.5, 2, crash);
+}
