@@ -38,7 +38,12 @@ impl Server {
 
     /// It is not waited for, because its broker may not be up.
     pub fn external(mqtt_port: u16) -> Self {
-        Self::start(mqtt_port, &format!("{QUICK}mqtt.url = 'mqtt://127.0.0.1:{mqtt_port}'"))
+        Self::external_with(mqtt_port, "")
+    }
+
+    pub fn external_with(mqtt_port: u16, config: &str) -> Self {
+        let url = format!("mqtt.url = 'mqtt://127.0.0.1:{mqtt_port}'");
+        Self::start(mqtt_port, &format!("{QUICK}{url}\n{config}"))
     }
 
     pub fn start(mqtt_port: u16, config: &str) -> Self {

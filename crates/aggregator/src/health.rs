@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use stillup_presence::Census;
 use stillup_protocol::{Moment, Span};
 
 /// A shard that hears of its probes later than this is behind, and so is a commit that takes it.
@@ -35,6 +36,8 @@ pub(crate) struct Signs {
     /// Open incidents must be checked for devices that are changed or gone.
     pub registry_changed: bool,
     pub in_grace: bool,
+    /// Of every shard.
+    pub census: Census,
     /// From sending the latest probe to the shard's taking it in.
     pub lag: Span,
 }

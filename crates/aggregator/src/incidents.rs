@@ -134,6 +134,7 @@ impl Driver {
         let offline =
             entries.iter().map(|entry| &entry.transition).filter(|it| it.to == State::Offline);
         let known = self.look_up(offline.map(|it| it.device_id.to_string()).collect()).await?;
+        self.incidents.set_census(self.shared.health.signs().census);
         for FeedEntry { id, transition } in entries {
             let subject = known.get(&transition.key).map(Subject::from);
             if subject.is_none() && transition.to == State::Offline {

@@ -85,6 +85,7 @@ fn apply(shard: &mut Shard, shared: &Shared, input: Input) -> Option<Answer> {
     let mut signs = shared.health.signs();
     (signs.listening_until, signs.in_grace) =
         (shard.presence.listening_until(), shard.presence.is_in_grace());
+    signs.census = shard.presence.census();
     signs.waiting_transitions = shard.presence.pending_transitions();
     None
 }

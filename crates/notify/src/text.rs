@@ -90,6 +90,7 @@ impl Notifier {
         let (subject, words) = (&incident.subject, self.language.words());
         let (what, counts) = match incident.kind {
             Kind::Deaf => return "stillup".to_owned(),
+            Kind::Fleet => return fill(words.devices, incident.size),
             Kind::Region => {
                 (subject.class.region.as_deref().unwrap_or_default().to_owned(), words.devices)
             }
@@ -130,6 +131,7 @@ impl Notifier {
                 lines.extend([fill(words.since, self.local(it.opened)), words.deaf.to_owned()])
             }
             (None, kind) => {
+                lines.extend((kind == Kind::Fleet).then(|| words.fleet.to_owned()));
                 lines.extend(it.reason.map(|reason| {
                     fill(words.reason, format!("{} ({reason})", language.reason(reason)))
                 }));

@@ -29,6 +29,7 @@ pub struct Words {
     pub devices: &'static str,
     pub outages: &'static str,
     pub deaf: &'static str,
+    pub fleet: &'static str,
     pub dissolved: &'static str,
     units: [&'static str; 4],
 }
@@ -50,6 +51,7 @@ const ENGLISH: Words = Words {
     devices: "{} devices",
     outages: "{} outages",
     deaf: "A device that dies now is not noticed until this ends. Check the broker and /readyz.",
+    fleet: "Most of the fleet fell silent at once; suspect the broker or its network.",
     dissolved: "What is still offline is alerted on its own.",
     units: ["d", "h", "min", "s"],
 };
@@ -71,6 +73,7 @@ const CHINESE: Words = Words {
     devices: "{} 台设备",
     outages: "离线 {} 次",
     deaf: "在此期间无法发现设备离线，请检查消息服务器和 /readyz。",
+    fleet: "大部分设备同时失联，请检查消息服务器及其网络。",
     dissolved: "仍然离线的设备将单独告警。",
     units: ["天", "小时", "分钟", "秒"],
 };
@@ -104,6 +107,9 @@ impl Language {
             (Kind::Unstable, ..) => ("Unstable: ", "连接不稳定："),
             (Kind::NeverHeard, _, Some(_)) => ("Heard at last: ", "首次上线："),
             (Kind::NeverHeard, ..) => ("Never heard: ", "从未上线："),
+            (Kind::Fleet, _, Some(_)) => ("Fleet back: ", "设备已大面积恢复："),
+            (Kind::Fleet, NoticeKind::Opened, _) => ("Fleet OFFLINE: ", "设备大面积离线："),
+            (Kind::Fleet, ..) => ("Fleet still OFFLINE: ", "设备仍大面积离线："),
             (Kind::Deaf, _, Some(_)) => ("Watching again: ", "监测已恢复："),
             (Kind::Deaf, ..) => ("Not watching: ", "监测中断："),
         };

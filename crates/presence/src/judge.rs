@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use stillup_protocol::{Moment, Span, Stamp};
 
+use crate::census::{Census, Hearing, Tally};
 use crate::checkpoint::Journal;
 use crate::clock::{Clock, Progress};
 use crate::fleet::{Fleet, Handle, Unsaved};
@@ -26,6 +27,7 @@ pub struct Presence {
     pub(crate) timers: Timers,
     pub(crate) journal: Journal,
     pub(crate) counts: Counts,
+    pub(crate) tally: Tally,
     /// Devices in other shards.
     pub(crate) elsewhere: usize,
     /// Devices whose outlook has moved, while a view follows them.
@@ -48,6 +50,7 @@ impl Presence {
             timers: Timers::default(),
             journal: Journal::new(resumed, now.moment),
             counts: Counts::default(),
+            tally: Tally::default(),
             elsewhere: 0,
             moved: None,
             ahead: Vec::new(),
@@ -70,6 +73,10 @@ impl Presence {
 
     pub fn counts(&self) -> Counts {
         self.counts
+    }
+
+    pub fn census(&self) -> Census {
+        self.tally.census()
     }
 
     /// The real moment until which we count as listening, if no further probe returns.
@@ -197,14 +204,21 @@ impl Presence {
     pub(crate) fn arm(&mut self, handle: Handle) {
         let device = &self.fleet[handle];
         let status = &device.facts.status;
-        let due = match (
-            status.state.is_live() && device.gateway.is_none(),
-            status.late || self.is_by_connection(handle),
-        ) {
-            (false, _) => Moment::NEVER,
-            (true, true) => self.verdict_at(handle),
-            (true, false) => self.verdict_at(handle).min(status.heard + self.late_after(handle)),
-        };
+        if !status.state.is_live() || device.gateway.is_some() {
+            self.tally.set(handle, Hearing::Uncounted);
+            return self.timers.set(handle, Moment::NEVER);
+        }
+        let (mut due, mut is_silent) = (self.verdict_at(handle), status.rare.will.is_some());
+        if !self.is_by_connection(handle) {
+            let missed_at = status.heard + status.period * 5 / 4;
+            is_silent |= missed_at <= self.clock.now();
+            if !status.late {
+                due = due.min(status.heard + self.late_after(handle));
+            } else if !is_silent {
+                due = due.min(missed_at);
+            }
+        }
+        self.tally.set(handle, if is_silent { Hearing::Silent } else { Hearing::Heard });
         self.timers.set(handle, due);
     }
 

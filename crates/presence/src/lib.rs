@@ -2,6 +2,7 @@
 //! stamped inputs in order and commits the [`Changes`] that it takes out.
 
 mod adaptive;
+mod census;
 mod checkpoint;
 mod clock;
 mod facts;
@@ -22,6 +23,7 @@ mod state;
 mod timers;
 
 pub use adaptive::Losses;
+pub use census::Census;
 pub use checkpoint::{Changes, Checkpoint, MissingProfile, Sighting};
 pub use clock::Spell;
 pub use facts::{DeviceKey, DeviceStatus, Facts, RareStatus, Registration};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize};
 use stillup_protocol::{DeviceId, Moment, Span, Stamp, words};
 
+use crate::census::Hearing;
 use crate::fleet::{Device, Handle, Unsaved};
 use crate::{DEFAULT, DeviceStatus, Facts, Ignored, Presence, Registration, State, Trigger};
 
@@ -179,6 +180,7 @@ impl Presence {
             self.journal.removed.push((facts.key, facts.id.clone()));
             self.journal.configs.extend(facts.registration.config().map(|_| facts.id.clone()));
             self.timers.set(handle, Moment::NEVER);
+            self.tally.set(handle, Hearing::Uncounted);
             self.fleet.remove(handle);
         }
         Ok(())

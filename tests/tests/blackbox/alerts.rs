@@ -3,14 +3,14 @@ use stillup_tests::*;
 
 use crate::notifiers::{kill, revive};
 
-fn summary(message: &Received) -> String {
+pub fn summary(message: &Received) -> String {
     let data = &message.body["data"];
     let parts = [&message.body["type"], &data["kind"], &data["device_id"]];
     parts.iter().filter_map(|part| part.as_str()).collect::<Vec<_>>().join(" ")
 }
 
 /// All that the hook has got, once a last alert has come through behind it.
-fn everything(server: &Server, hook: &Service) -> Vec<String> {
+pub fn everything(server: &Server, hook: &Service) -> Vec<String> {
     kill(server, "last", json!({}));
     let all = || hook.accepted().iter().map(summary).collect::<Vec<_>>();
     let mut all = eventually("the last alert", || {
@@ -18,6 +18,14 @@ fn everything(server: &Server, hook: &Service) -> Vec<String> {
     });
     all.pop();
     all
+}
+
+/// Devices that stay ONLINE, so that as many others are not most of the fleet.
+fn keep_online(server: &Server, client: &Client, devices: u64) {
+    for n in 0..devices {
+        client.publish(&format!("agri/dev/steady-{n}/heartbeat"), r#"{"period":600}"#);
+    }
+    until("the steady devices", || server.count("online") == devices);
 }
 
 #[test]
@@ -90,6 +98,7 @@ fn five_thousand_devices_dropping_together_give_a_handful_of_messages_that_count
     let services = ["webhook", "dingtalk", "wecom", "feishu", "slack"].map(Service::start);
     let server = Server::embedded_with(&services.each_ref().map(Service::section).concat());
     let client = Client::connect(server.mqtt_port);
+    keep_online(&server, &client, 5000);
     (0..5000).for_each(|n| client.publish(&format!("agri/dev/probe-{n}/heartbeat"), ""));
     let counted = |message: &Received| -> u64 {
         let title = message
@@ -116,6 +125,7 @@ fn thirty_alerts_at_once_reach_a_robot_as_a_digest_that_is_cut_between_character
     let names: Vec<_> =
         (0..30).map(|n| format!("东区第{n}号温室北侧卷帘电机控制器及其备用电源")).collect();
     let client = Client::connect(server.mqtt_port);
+    keep_online(&server, &client, 30);
     (0..).zip(&names).for_each(|(n, name)| {
         _ = server.ok("PUT", &format!("devices/m{n}"), &json!({ "name": name }).to_string())
     });

@@ -18,6 +18,7 @@ mod deploy;
 mod end_to_end;
 mod enrolment;
 mod environment;
+mod false_alarms;
 mod layout;
 mod load;
 mod metrics;

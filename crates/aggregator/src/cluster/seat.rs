@@ -106,6 +106,7 @@ impl Seat {
             is_listening: presence.listening_until().is_some(),
             is_in_grace: presence.is_in_grace(),
             devices: presence.counts().total(),
+            census: presence.census(),
             updates: self.updates.clone(),
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use stillup_presence::Scope;
+use stillup_presence::{Census, Scope};
 use stillup_protocol::{Moment, Span, Timestamp, words};
 use stillup_store::{Lease, NodeState, Roster, StoreError};
 
@@ -64,6 +64,7 @@ pub(super) struct ShardSigns {
     pub is_listening: bool,
     pub is_in_grace: bool,
     pub devices: u64,
+    pub census: Census,
     pub updates: Arc<Updates>,
 }
 
@@ -82,6 +83,7 @@ struct ShardReport {
     in_grace: bool,
     lag_ms: Option<i64>,
     devices: u64,
+    census: Option<Census>,
 }
 
 impl Report {
@@ -91,12 +93,26 @@ impl Report {
         let problem = problems.into_iter().flatten().next().cloned();
         drop(signs);
         let shard = |(lease, it): (&Lease, &ShardSigns)| {
-            let lag_ms = it.probed.map(|probed| (now - probed).0);
-            let (listening, in_grace, devices) = (it.is_listening, it.is_in_grace, it.devices);
-            (lease.shard, ShardReport { listening, in_grace, lag_ms, devices })
+            let report = ShardReport {
+                listening: it.is_listening,
+                in_grace: it.is_in_grace,
+                lag_ms: it.probed.map(|probed| (now - probed).0),
+                devices: it.devices,
+                census: Some(it.census),
+            };
+            (lease.shard, report)
         };
         let shards = term.shards().iter().map(shard).collect();
         Self { version: VERSION.to_owned(), problem: problem.or(term.load_problem()), shards }
+    }
+
+    /// The devices of a shard that reports no census count as heard.
+    pub fn census(roster: &Roster) -> Census {
+        let reports = roster.nodes.iter().flat_map(|it| serde_json::from_str::<Self>(&it.report));
+        let shards: Vec<_> = reports.flat_map(|report| report.shards.into_values()).collect();
+        let counted = || shards.iter().filter_map(|it| Some((it.devices, it.census?)));
+        let heard = roster.devices.saturating_sub(counted().map(|(devices, _)| devices).sum());
+        counted().map(|(_, census)| census).chain([Census { heard, silent: 0 }]).sum()
     }
 
     pub fn json(&self) -> String {

@@ -104,6 +104,10 @@ impl Viewer {
             Kind::Bus => self.say("its sensors went silent together", "传感器同时失联"),
             Kind::Region => self
                 .say("many devices of a region went offline together", "同一区域多台设备同时离线"),
+            Kind::Fleet => self.say(
+                "most of the fleet fell silent at once; suspect the broker or its network",
+                "大部分设备同时失联，请检查消息服务器及其网络",
+            ),
             Kind::Unstable => self.say("it keeps dropping", "连接不稳定"),
             Kind::NeverHeard => self.say("never heard", "从未上线"),
             Kind::Deaf => self.say("stillup could not watch", "监测中断"),

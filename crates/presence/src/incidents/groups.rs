@@ -35,7 +35,7 @@ pub(super) struct Groups {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Place {
+pub(super) enum Place {
     Device(DeviceId),
     Bus(DeviceId),
     Region(Option<Arc<str>>, Arc<str>),
@@ -43,7 +43,7 @@ enum Place {
 
 impl Place {
     /// Where a group is, or where an outage could find one.
-    fn of(incident: &Incident) -> Option<Self> {
+    pub fn of(incident: &Incident) -> Option<Self> {
         let Subject { device, parent, tenant, class, .. } = &incident.subject;
         match (incident.kind, parent) {
             (Kind::Unstable, _) => device.clone().map(Self::Device),
@@ -52,7 +52,7 @@ impl Place {
             (Kind::Outage | Kind::Region, _) => {
                 Some(Self::Region(tenant.clone(), class.region.clone()?))
             }
-            (Kind::NeverHeard | Kind::Deaf, _) => None,
+            (Kind::Fleet | Kind::NeverHeard | Kind::Deaf, _) => None,
         }
     }
 }
@@ -67,6 +67,16 @@ impl Groups {
             (Kind::Outage, ..) | (.., None) => {}
             (.., Some(place)) => _ = self.open.insert(place, incident.id),
         }
+    }
+
+    /// A member that drops again has an outage of its own.
+    pub fn has_counted(&self, group: i64, outage: &Incident) -> bool {
+        let counted = self.counted.get(&group).zip(outage.subject.device.as_ref());
+        counted.is_some_and(|(counted, device)| counted.contains(device))
+    }
+
+    pub fn take_members(&mut self, group: i64) -> Vec<i64> {
+        self.members.remove(&group).into_iter().flatten().collect()
     }
 
     /// True if this outage makes the place unstable.
@@ -86,7 +96,7 @@ impl Groups {
 
 impl Incidents {
     /// Puts a new outage into a group, if one is open for it or it completes one.
-    pub(super) fn find_group(&mut self, id: i64) {
+    pub(super) fn find_group(&mut self, id: i64, is_new: bool) {
         let outage = self.live[&id].clone();
         let (at, timeout) = (outage.since, outage.timeout);
         let Some(device) = &outage.subject.device else { return };
@@ -94,14 +104,18 @@ impl Incidents {
         if let Some(&unstable) = unstable.filter(|_| !outage.lasting) {
             return self.join(unstable, id);
         }
+        // What is only now out of maintenance, or out of a group, did not fall silent now.
+        if is_new && self.join_fleet(id) {
+            return;
+        }
         if let Some(place) = Place::of(&outage) {
             let open = self.groups.open.get(&place).copied();
-            // A member that drops again has an outage of its own.
-            let is_new =
-                |group| self.groups.counted.get(group).is_none_or(|it| !it.contains(device));
             let admits = |group| match self.live[group].flapping {
                 true => !outage.lasting,
-                false => at - self.live[group].grew <= timeout && is_new(group),
+                false => {
+                    at - self.live[group].grew <= timeout
+                        && !self.groups.has_counted(*group, &outage)
+                }
             };
             if let Some(&group) = open.as_ref().filter(|group| admits(*group)) {
                 return self.join(group, id);
@@ -148,7 +162,7 @@ impl Incidents {
         }
     }
 
-    fn join(&mut self, group: i64, id: i64) {
+    pub(super) fn join(&mut self, group: i64, id: i64) {
         let outage = self.change(id);
         outage.group = Some(group);
         let Incident { subject, since, classes, last_seen, timeout, reason, .. } = outage.clone();
@@ -191,10 +205,10 @@ impl Incidents {
         {
             self.groups.open.remove(&place);
         }
-        let was_flapping = incident.flapping;
+        let regroup = incident.flapping || incident.kind == Kind::Fleet;
         self.groups.counted.remove(&id);
-        for member in self.groups.members.remove(&id).unwrap_or_default() {
-            self.set_free(member, at, was_flapping);
+        for member in self.groups.take_members(id) {
+            self.set_free(member, at, regroup);
         }
     }
 

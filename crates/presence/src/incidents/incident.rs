@@ -21,6 +21,8 @@ words! {
         NeverHeard = "never_heard",
         /// The aggregator itself cannot give verdicts.
         Deaf = "deaf",
+        /// Most of the fleet fell silent at once.
+        Fleet = "fleet",
     }
 }
 
@@ -75,7 +77,7 @@ pub struct Incident {
     pub halved: Option<Timestamp>,
 }
 
-/// What an incident is about. A region has no device, and the aggregator no tenant either.
+/// What an incident is about. A region or fleet has no device, and the aggregator no tenant either.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Subject {
     pub key: Option<DeviceKey>,
@@ -104,7 +106,7 @@ pub struct Told {
 impl Kind {
     /// Whether it speaks for the outages of several devices.
     pub fn is_of_many(self) -> bool {
-        matches!(self, Self::Bus | Self::Region)
+        matches!(self, Self::Bus | Self::Region | Self::Fleet)
     }
 }
 

@@ -1,8 +1,9 @@
 //! Who is told what, and when: a pure reducer over the feed of transitions.
 //!
-//! Every outage is an incident. A bus, a region or an unstable device is an incident too, which
-//! speaks for the outages in it until it closes.
+//! Every outage is an incident. A bus, a region, the fleet or an unstable device is an incident
+//! too, which speaks for the outages in it until it closes.
 
+mod fleet;
 mod groups;
 mod incident;
 mod maintenance;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 use stillup_protocol::{DeviceId, Span, Timestamp};
 
+use self::fleet::Fleet;
 use self::groups::Groups;
 pub use self::incident::{Class, Ending, Incident, Kind, Subject, Told};
 pub use self::maintenance::Window;
@@ -33,6 +35,7 @@ pub struct Incidents {
     /// Each device's open outage, or its never having been heard.
     by_device: BTreeMap<DeviceId, i64>,
     groups: Groups,
+    fleet: Fleet,
     watch: Watch,
     wakes: BTreeSet<(Timestamp, i64)>,
     /// To look at on the next advance, and to store after it.
@@ -98,7 +101,7 @@ impl Incidents {
                 (outage.reason, outage.last_seen) = (transition.reason, transition.last_seen);
                 match self.is_muted(&self.live[&id], at) {
                     true => self.change(id).seeks_group = true,
-                    false => self.find_group(id),
+                    false => self.find_group(id, true),
                 }
             }
             (State::Inactive, _) | (State::Online | State::Recovering, None) => {}
@@ -169,7 +172,7 @@ impl Incidents {
             if incident.seeks_group && incident.closed.is_none() && !self.is_muted(incident, now) {
                 let incident = self.change(id);
                 (incident.seeks_group, incident.since) = (false, now);
-                self.find_group(id);
+                self.find_group(id, false);
             }
             let wake = self.review_group(id, now).min(self.notify(id, now, &mut notices));
             if self.live[&id].is_settled() {
@@ -211,6 +214,7 @@ impl Incidents {
                 _ => {}
             }
             self.groups.index(&incident);
+            self.fleet.index(&incident);
         }
         self.stirred.insert(incident.id);
         self.live.insert(incident.id, incident);
@@ -231,6 +235,7 @@ impl Incidents {
         {
             self.by_device.remove(&device);
         }
+        self.fleet.close(&self.live[&id]);
         self.leave_groups(id, at);
     }
 

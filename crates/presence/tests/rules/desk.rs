@@ -31,13 +31,16 @@ impl Desk {
         Self::new(vec![Audience::of_everything("")])
     }
 
-    /// An id that starts with `n` is in the north, and one with a dot is a sensor of type motor.
+    /// An id that starts with `n` is in the north, one with `acme` is that tenant's, and one with a
+    /// dot is a sensor of type motor.
     pub fn step(&mut self, id: &str, to: State, reason: Option<Reason>) {
         let transition = Transition {
-            key: DeviceKey(id.bytes().fold(0, |key, byte| key * 131 + i64::from(byte))),
+            key: DeviceKey(
+                id.bytes().fold(0, |key, byte| (key * 131 + i64::from(byte)) % (1 << 48)),
+            ),
             version: 0,
             device_id: id.parse().unwrap(),
-            tenant: DEFAULT.into(),
+            tenant: if id.starts_with("acme") { "acme" } else { DEFAULT }.into(),
             region: id.starts_with('n').then(|| self.region.unwrap_or("north").into()),
             parent: id.split_once('.').map(|(gateway, _)| gateway.parse().unwrap()),
             at: self.now,
