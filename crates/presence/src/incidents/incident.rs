@@ -70,10 +70,10 @@ pub struct Incident {
     pub told: BTreeMap<Arc<str>, Told>,
     pub notified: bool,
     /// For an outage: it has outlasted a group, so nothing that is flapping may speak for it.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lasting: bool,
     /// For a group: when half of its members were back.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub halved: Option<Timestamp>,
 }
 
