@@ -1,7 +1,7 @@
 use redis::{FromRedisValue, ToRedisArgs};
 use serde_json::Value;
 
-use crate::{Mosquitto, PostgreSql, Redis, Server, until};
+use crate::{Mosquitto, PostgreSql, Proxy, Redis, Server, until};
 
 /// Nodes, with a Mosquitto, a Redis Cluster and a PostgreSQL to share.
 pub struct Cluster {
@@ -32,8 +32,17 @@ impl Cluster {
 
     /// They are named a, b, c and so on.
     pub fn add_node(&mut self) {
+        self.add_node_by(&[]);
+    }
+
+    /// It reaches the peers on these ports through these links.
+    pub fn add_node_by(&mut self, links: &[(u16, &Proxy)]) {
         let config =
             format!("cluster.node = '{}'\n{}", char::from(b'a' + self.named), self.settings);
+        let address = |port| format!("127.0.0.1:{port}");
+        let config = links
+            .iter()
+            .fold(config, |it, (port, link)| it.replace(&address(*port), &address(link.port)));
         self.named += 1;
         self.nodes.push(Server::start(self.broker.port, &config));
     }

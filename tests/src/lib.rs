@@ -39,7 +39,7 @@ pub use mosquitto::Mosquitto;
 pub use nats::Nats;
 pub use postgres::PostgreSql;
 pub use process::{Output, Process, program, run};
-pub use proxy::Proxy;
+pub use proxy::{Lag, Proxy};
 pub use pymodbus::Pymodbus;
 pub use rustix::process::Signal;
 pub use server::{Server, load, millis};

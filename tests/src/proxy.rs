@@ -1,10 +1,12 @@
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::sync::mpsc::sync_channel;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use crate::pause;
 
-/// A link to a broker that can be cut, or slowed.
+/// A link to a broker that can be cut, slowed or delayed.
 pub struct Proxy {
     pub port: u16,
     state: Arc<Mutex<State>>,
@@ -15,6 +17,26 @@ struct State {
     is_cut: bool,
     cuts: u32,
     bytes_per_s: Option<f64>,
+    lag: Option<(Lag, Instant)>,
+}
+
+/// In seconds, each way. Nothing moves for `stall` at the start of each `cycle`, and nothing is lost.
+#[derive(Clone, Copy)]
+pub struct Lag {
+    pub delay: f64,
+    pub stall: f64,
+    pub cycle: f64,
+}
+
+impl Lag {
+    pub const JITTERY: Self = Self { delay: 0.4, stall: 1.1, cycle: 2.0 };
+    pub const FAR: Self = Self { delay: 1.5, stall: 0.0, cycle: 1.0 };
+
+    /// Waits until what was read at `read` may go on. The cycles count from `since`.
+    fn hold(self, read: Instant, since: Instant) {
+        pause((self.delay - read.elapsed().as_secs_f64()).max(0.0));
+        pause((self.stall - since.elapsed().as_secs_f64() % self.cycle).max(0.0));
+    }
 }
 
 impl Proxy {
@@ -45,19 +67,33 @@ impl Proxy {
         self.state.lock().unwrap().is_cut = false;
     }
 
+    pub fn lagging(self, lag: Lag) -> Self {
+        self.state.lock().unwrap().lag = Some((lag, Instant::now()));
+        self
+    }
+
     pub fn throttle(&self, bytes_per_s: Option<f64>) {
         self.state.lock().unwrap().bytes_per_s = bytes_per_s;
     }
 }
 
 fn carry(mut from: TcpStream, mut to: TcpStream, state: &Mutex<State>) {
-    let (cuts, mut buffer) = (state.lock().unwrap().cuts, [0; 1024]);
+    let State { cuts, lag, .. } = *state.lock().unwrap();
     let is_whole = || state.lock().unwrap().cuts == cuts;
     to.set_nodelay(true).unwrap();
-    while let Ok(length @ 1..) = from.read(&mut buffer) {
-        let bytes_per_s = state.lock().unwrap().bytes_per_s;
-        pause(bytes_per_s.map_or(0.0, |rate| length as f64 / rate));
-        if is_whole() && to.write_all(&buffer[..length]).is_err() {
+    // Only a link with a delay holds bytes in flight.
+    let (in_flight, arrivals) = sync_channel(if lag.is_some() { 100_000 } else { 0 });
+    std::thread::spawn(move || {
+        let mut buffer = [0; 1024];
+        while let Ok(length @ 1..) = from.read(&mut buffer)
+            && in_flight.send((Instant::now(), buffer[..length].to_vec())).is_ok()
+        {}
+    });
+    for (read, bytes) in arrivals {
+        let State { bytes_per_s, lag, .. } = *state.lock().unwrap();
+        lag.inspect(|(lag, since)| lag.hold(read, *since));
+        pause(bytes_per_s.map_or(0.0, |rate| bytes.len() as f64 / rate));
+        if is_whole() && to.write_all(&bytes).is_err() {
             break;
         }
     }

@@ -15,11 +15,12 @@ use tokio::time::{Interval, MissedTickBehavior};
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{MARK_INTERVAL, Term};
-use crate::trial::{PROBE_PATIENCE_SECS, swallowed, unreachable};
+use crate::trial::{probe_patience, swallowed, unreachable};
 use crate::{Outgoing, Reject, Rules, Shared};
 
 pub(crate) const KEEP_ALIVE_SECS: u16 = 60;
-pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Enough for the five round trips to a subscription over TLS, by satellite.
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) const RETRY: Duration = Duration::from_millis(500);
 /// Seconds without a byte from the broker before we ping it, and before we give it up.
 const PING_AFTER: u32 = 5;
@@ -136,6 +137,7 @@ impl<Input: From<Heard> + Send + 'static> Intake<Input> {
         let (mut scans, mut seconds) = (every(scan_interval), every(Span::secs(1)));
         // Counted in ticks, so that a stall of our own does not pass for the broker's.
         let (mut quiet, mut since_probe, mut unanswered, mut subscribed) = (0, 0, 0, false);
+        let mut subscribing = Duration::ZERO;
         let mut last_probe = None;
         while last_probe.is_none_or(|last| probes.expected <= last) {
             tokio::select! {
@@ -164,8 +166,9 @@ impl<Input: From<Heard> + Send + 'static> Intake<Input> {
                 },
                 _ = seconds.tick() => {
                     (quiet, since_probe) = (quiet + 1, since_probe + 1);
-                    unanswered += u32::from(subscribed && probes.expected == 0);
-                    if unanswered == PROBE_PATIENCE_SECS + 1 && probes.expected == 0 {
+                    subscribing += Duration::from_secs((!subscribed).into());
+                    unanswered += u64::from(subscribed && probes.expected == 0);
+                    if unanswered > probe_patience(subscribing).as_secs() && probes.expected == 0 {
                         self.complain(swallowed(broker, &self.probe_topic));
                     }
                     if quiet >= DEAD_AFTER {

@@ -1,6 +1,6 @@
 //! Tries a broker as the intake would use it, without disturbing an aggregator that is running.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use stillup_mqtt::{Broker, Connection, Delivery, Error, Incoming, Options};
 use stillup_protocol::{MAX_PAYLOAD_BYTES, Topics};
@@ -8,8 +8,11 @@ use stillup_protocol::{MAX_PAYLOAD_BYTES, Topics};
 use crate::Rules;
 use crate::intake::{CONNECT_TIMEOUT, KEEP_ALIVE_SECS};
 
-/// A broker that has returned no probe in this many seconds will return none.
-pub(crate) const PROBE_PATIENCE_SECS: u32 = 3;
+/// A broker that returns no probe in this time will return none. `answered_in` is how long it took
+/// to grant the subscription, which shows how far away it is.
+pub(crate) fn probe_patience(answered_in: Duration) -> Duration {
+    Duration::from_secs(3) + answered_in * 2
+}
 
 pub(crate) fn unreachable(broker: &Broker, error: &Error) -> String {
     format!("no connection to the broker at {}: {error}", broker.url)
@@ -49,9 +52,8 @@ pub async fn try_broker(
     client_id: &str,
     rules: &Rules,
 ) -> Result<Duration, String> {
-    let connection = subscribe_beside(broker, client_id, rules.filters(topics, client_id)).await?;
-    let topic = topics.probe(client_id);
-    probe(connection, &topic).await.ok_or_else(|| swallowed(broker, &topic))
+    let (filters, topic) = (rules.filters(topics, client_id), topics.probe(client_id));
+    probe(broker, client_id, filters, &topic).await?.ok_or_else(|| swallowed(broker, &topic))
 }
 
 /// The same for a node of a cluster, in a group of its own, which takes nothing from the nodes.
@@ -64,14 +66,21 @@ pub async fn try_sharing(
 ) -> Result<Duration, String> {
     let (group, topic) = (format!("{client_id}-{:08x}", rand::random::<u32>()), topics.probe(node));
     let filters = rules.shared_filters(topics, &group, &group, &topic);
-    probe(subscribe_beside(broker, client_id, filters).await?, &topic).await.ok_or_else(|| {
+    probe(broker, client_id, filters, &topic).await?.ok_or_else(|| {
         swallowed(broker, &topic) + ", and see that the broker has shared subscriptions ($share)"
     })
 }
 
-async fn probe(mut connection: Connection, topic: &str) -> Option<Duration> {
-    let probe = rand::random::<u64>().to_string();
-    let sent = std::time::Instant::now();
+/// `None` if the broker grants the filters, and does not return the probe.
+async fn probe(
+    broker: &Broker,
+    client_id: &str,
+    filters: Vec<String>,
+    topic: &str,
+) -> Result<Option<Duration>, String> {
+    let began = Instant::now();
+    let mut connection = subscribe_beside(broker, client_id, filters).await?;
+    let (probe, sent) = (rand::random::<u64>().to_string(), Instant::now());
     let round_trip = async {
         connection.publish(topic.to_owned(), probe.clone().into(), Delivery::AtMostOnce)?;
         while !matches!(connection.next().await?, Incoming::Message(it) if it.payload.as_deref() == Some(probe.as_bytes()))
@@ -80,8 +89,6 @@ async fn probe(mut connection: Connection, topic: &str) -> Option<Duration> {
         Ok::<_, Error>(sent.elapsed())
     };
     // Some brokers drop what is not allowed, and some the client that sent it.
-    tokio::time::timeout(Duration::from_secs(PROBE_PATIENCE_SECS.into()), round_trip)
-        .await
-        .ok()?
-        .ok()
+    let returned = tokio::time::timeout(probe_patience(sent - began), round_trip).await;
+    Ok(returned.ok().and_then(Result::ok))
 }

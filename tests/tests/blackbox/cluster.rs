@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use stillup_tests::drills::{self, Scale};
 use stillup_tests::*;
 
-const SMALL: &str = "cluster.shards = 8\ncluster.lease = '4s'\npresence.resume_grace = '4s'\n";
+pub const SMALL: &str = "cluster.shards = 8\ncluster.lease = '4s'\npresence.resume_grace = '4s'\n";
 
 #[test]
 #[ignore = "needs Mosquitto, Redis and PostgreSQL; run tests/run"]

@@ -33,5 +33,6 @@ mod repair;
 mod restarts;
 mod sensors;
 mod sim;
+mod slow_links;
 mod terminal;
 mod views;

@@ -36,8 +36,10 @@ use crate::{Aggregator, Handle, Options, Retention, Rules, Shared, StartError};
 
 /// How often a node probes the broker, and so sends each shard a listening mark.
 pub(crate) const MARK_INTERVAL: Span = Span::millis(250);
-/// A node whose latest mark is older than this is not sound, and no message waits longer for it.
+/// A node whose next mark is later than this is not sound, and no message waits longer for it.
 const MARK_PATIENCE: Span = Span::secs(3);
+/// A node that is further from the broker would hold every shard's verdicts up too long.
+const LONGEST_ROUND_TRIP: Span = Span::secs(20);
 const RENEW_INTERVAL: Span = Span::millis(500);
 /// A node acts for the cluster only this long after it began its latest renewal.
 const HELD_FOR: Span = Span::secs(2);

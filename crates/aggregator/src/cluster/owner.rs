@@ -89,7 +89,9 @@ impl Owner {
                 self.seats.insert(lease, seat);
                 self.follow_rules();
             }
-            (Input::Steps(_, steps, position), Some(seat)) => seat.take_steps(steps, position),
+            (Input::Steps(_, steps, position), Some(seat)) => {
+                seat.take_steps(now.moment, steps, position)
+            }
             (Input::Command(_, id, command), Some(seat)) => {
                 seat.queue_command(now.moment, id, command)
             }

@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use stillup_mqtt::Message;
-use stillup_presence::Ignored;
+use stillup_presence::{Ignored, Stalls};
 use stillup_protocol::{Channel, Moment, Span, Status, TopicError};
 use stillup_store::shard_of;
 use tokio::sync::mpsc;
 
 use super::entry::{DOUBT, Entry, Routed};
 use super::stream::EntryId;
-use super::{MARK_INTERVAL, MARK_PATIENCE, Term};
+use super::{LONGEST_ROUND_TRIP, MARK_INTERVAL, MARK_PATIENCE, Term};
 use crate::intake::{Heard, RETRY};
 use crate::sources::{Content, first_reading};
 use crate::{Reject, Rules};
@@ -31,6 +31,10 @@ pub(super) struct Router {
     parcels: Vec<(Vec<Routed>, EntryId)>,
     waiting_bytes: usize,
     has_new_mark: bool,
+    /// Of the present connection, from its first probe on.
+    stalls: Option<Stalls>,
+    /// When the latest probe that has returned was sent, and when it returned.
+    probed: Option<(Moment, Moment)>,
 }
 
 impl Router {
@@ -38,7 +42,15 @@ impl Router {
     pub async fn greet(term: Arc<Term>) -> Self {
         let parcels = vec![Default::default(); term.member.cluster.shards as usize];
         let head = Entry { node: term.node, ..Entry::default() };
-        let mut router = Self { term, head, parcels, waiting_bytes: 0, has_new_mark: false };
+        let mut router = Self {
+            term,
+            head,
+            parcels,
+            waiting_bytes: 0,
+            has_new_mark: false,
+            stalls: None,
+            probed: None,
+        };
         loop {
             (router.head.number, router.head.mark) = (0, router.term.now());
             if router.flush().await {
@@ -50,7 +62,6 @@ impl Router {
 
     /// Ends once the intake has left the broker.
     pub async fn run(mut self, mut heard: mpsc::Receiver<Heard>) {
-        let greeted = self.head.mark;
         while !self.head.is_last {
             let wait = self.head.sent + LONGEST_WAIT - self.term.now();
             let wait = wait.duration().max(Duration::from_millis(1));
@@ -68,9 +79,11 @@ impl Router {
             }
             let is_due = waited >= LONGEST_WAIT || self.waiting_bytes >= MAX_WAITING_BYTES;
             let is_due = take(&mut self.has_new_mark) || self.head.is_last || is_due;
-            // The mark that it greeted with came from no probe.
-            if is_due && self.flush().await && self.head.mark > greeted {
-                self.term.set_sound_until(self.head.mark + MARK_PATIENCE);
+            if is_due
+                && self.flush().await
+                && let Some((sent, returned)) = self.probed
+            {
+                self.term.set_sound_until(returned.min(sent + LONGEST_ROUND_TRIP) + MARK_PATIENCE);
             }
         }
     }
@@ -78,18 +91,28 @@ impl Router {
     fn take(&mut self, heard: Heard) {
         let (at, messages, probe) = match heard {
             Heard::Traffic { at, messages, probe } => (at.moment, messages, probe),
-            Heard::ConnectionLost => return self.head.has_lost = true,
+            Heard::ConnectionLost => {
+                self.stalls = None;
+                return self.head.has_lost = true;
+            }
             Heard::Left => return self.head.is_last = true,
         };
         let rules = self.term.member.shared.rules.borrow().clone();
         // However long they queued, they reached the broker before the next probe did.
-        let reached_broker = at.min(self.head.mark + MARK_INTERVAL);
+        let last_probe = self.probed.map_or(self.head.mark, |(sent, _)| sent);
+        let reached_broker = at.min(last_probe + MARK_INTERVAL);
         for message in messages {
             self.route(&rules, reached_broker, at, message);
         }
         if let Some(probe) = probe {
             self.head.has_lost |= !probe.intact;
-            (self.head.mark, self.has_new_mark) = (probe.sent, true);
+            self.head.mark = match &mut self.stalls {
+                Some(stalls) => stalls.probe_returned(at, probe).through,
+                None => probe.sent,
+            };
+            self.stalls.get_or_insert_with(|| Stalls::new(MARK_INTERVAL, probe.sent, at));
+            self.probed = Some((probe.sent, at));
+            self.has_new_mark = true;
         }
     }
 

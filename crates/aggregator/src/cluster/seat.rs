@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use stillup_presence::Probe;
 use stillup_protocol::{Moment, Stamp};
 use stillup_store::{Batch, Lease};
 use tokio::sync::watch;
@@ -26,7 +25,9 @@ pub(super) struct Seat {
     pub committed: watch::Sender<EntryId>,
     position: Option<Position>,
     updates: Arc<Updates>,
+    /// The watermark, and when it last moved.
     probed: Option<Moment>,
+    probed_at: Moment,
     /// With when each came, and its id.
     commands: VecDeque<(Moment, i64, Command)>,
 }
@@ -50,17 +51,27 @@ impl Seat {
     ) -> Self {
         shard.sharers = RECORD_SHARERS;
         let (committed, commands) = Default::default();
-        Self { shard, rules, position, updates, committed, probed: None, commands }
+        Self {
+            shard,
+            rules,
+            position,
+            updates,
+            committed,
+            probed: None,
+            probed_at: Moment::default(),
+            commands,
+        }
     }
 
-    pub fn take_steps(&mut self, steps: Vec<Step>, position: Position) {
+    pub fn take_steps(&mut self, now: Moment, steps: Vec<Step>, position: Position) {
         for step in steps {
             match step {
                 Step::Message(at, message) => drop(self.shard.receive(at, &message)),
                 Step::Lost => self.shard.presence.connection_lost(),
                 Step::Probe(at) => {
-                    self.shard.presence.probe_returned(at, Probe { sent: at.moment, intact: true });
+                    self.shard.presence.mark_reached(at);
                     self.probed = Some(at.moment);
+                    self.probed_at = now;
                 }
             }
         }
@@ -103,7 +114,7 @@ impl Seat {
         let presence = &self.shard.presence;
         ShardSigns {
             probed: self.probed,
-            is_listening: presence.listening_until().is_some(),
+            listening_until: presence.listening_until().map(|_| self.probed_at + MARK_PATIENCE),
             is_in_grace: presence.is_in_grace(),
             devices: presence.counts().total(),
             census: presence.census(),

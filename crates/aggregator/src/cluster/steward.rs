@@ -8,7 +8,7 @@ use stillup_protocol::{Moment, Span};
 use stillup_store::{Lease, Node, NodeState, Roster, StoreError};
 
 use super::{HELD_FOR, Term};
-use crate::intake::KEEP_ALIVE_SECS;
+use crate::intake::{CONNECT_TIMEOUT, KEEP_ALIVE_SECS};
 
 /// Times how long the other nodes have been silent. As with devices, silence counts only while
 /// this node could have heard otherwise, so a failure that all nodes share evicts none.
@@ -70,8 +70,7 @@ async fn act(term: &Term, roster: &Roster, silent: Vec<&Node>) -> Result<(), Sto
 /// Until then the broker goes on giving it a share of the heartbeats.
 async fn end_connection(term: &Term, node: &Node) -> bool {
     let options = Options::new(&term.member.client_id_of(&node.name, node.id), KEEP_ALIVE_SECS, 0);
-    let take_over =
-        Connection::open_within(HELD_FOR.duration(), &term.member.shared.broker, options);
+    let take_over = Connection::open_within(CONNECT_TIMEOUT, &term.member.shared.broker, options);
     let Ok(connection) = take_over.await else { return false };
     let _ = tokio::time::timeout(HELD_FOR.duration(), connection.close()).await;
     true

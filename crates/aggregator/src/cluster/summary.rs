@@ -9,7 +9,7 @@ use stillup_protocol::{Moment, Span, Timestamp, words};
 use stillup_store::{Lease, NodeState, Roster, StoreError};
 
 use super::keeper::Known;
-use super::{HELD_FOR, MARK_PATIENCE, Member, Term};
+use super::{HELD_FOR, LONGEST_ROUND_TRIP, MARK_PATIENCE, Member, Term};
 use crate::Shared;
 use crate::views::Updates;
 
@@ -61,7 +61,7 @@ pub struct ShardSummary {
 /// How a shard of this node stands.
 pub(super) struct ShardSigns {
     pub probed: Option<Moment>,
-    pub is_listening: bool,
+    pub listening_until: Option<Moment>,
     pub is_in_grace: bool,
     pub devices: u64,
     pub census: Census,
@@ -94,7 +94,7 @@ impl Report {
         drop(signs);
         let shard = |(lease, it): (&Lease, &ShardSigns)| {
             let report = ShardReport {
-                listening: it.is_listening,
+                listening: it.listening_until.is_some_and(|until| now < until),
                 in_grace: it.is_in_grace,
                 lag_ms: it.probed.map(|probed| (now - probed).0),
                 devices: it.devices,
@@ -166,7 +166,8 @@ impl Summary {
                 node,
                 epoch,
                 is_listening: report.is_some_and(|it| it.listening)
-                    && lag.is_some_and(|it| it < MARK_PATIENCE),
+                    && silence < HELD_FOR
+                    && lag.is_some_and(|it| it < LONGEST_ROUND_TRIP + MARK_PATIENCE),
                 is_in_grace: report.is_some_and(|it| it.in_grace),
                 lag,
                 devices: report.map(|it| it.devices),

@@ -8,7 +8,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use stillup_protocol::Moment;
+use stillup_protocol::{Moment, Span};
 use stillup_store::{Lease, StoreError};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
@@ -26,6 +26,8 @@ use crate::{INPUT_QUEUE, LOOKUP_QUEUE, OUTGOING_QUEUE, Shared, joined, spawn_apa
 
 /// Reads of the streams, and commands, that may wait for the shards.
 const OWNER_QUEUE: usize = 256;
+/// TCP, TLS twice, the login, the subscription and the probe.
+const ROUND_TRIPS_TO_FIRST_PROBE: i64 = 6;
 
 pub(crate) struct Term {
     pub member: Arc<Member>,
@@ -47,9 +49,9 @@ pub(super) async fn serve_terms(
     member: Arc<Member>,
     stop: CancellationToken,
 ) -> Result<(), StoreError> {
-    while let Some(node) = stop.run_until_cancelled(join(&member)).await {
+    while let Some((node, round_trip)) = stop.run_until_cancelled(join(&member)).await {
         tracing::info!("joined the cluster as node {node}");
-        let ended = serve(&member, node, &stop).await;
+        let ended = serve(&member, node, round_trip, &stop).await;
         member.term.send_replace(None);
         let mut signs = member.shared.health.signs();
         (signs.subscribed, signs.listening_until) = (false, None);
@@ -59,20 +61,24 @@ pub(super) async fn serve_terms(
     Ok(())
 }
 
-/// Only when it can do its part, because every shard waits for a node that has joined.
-async fn join(member: &Member) -> i64 {
+/// Only when it can do its part, because every shard waits for a node that has joined. Returns its
+/// id, and its round trip to the broker.
+async fn join(member: &Member) -> (i64, Span) {
     let Shared { broker, topics, client_id, rules, health, clock, .. } = &*member.shared;
     let (name, mut last_problem) = (&member.cluster.node, None);
     loop {
         let rules = rules.borrow().clone();
-        let mut problem = try_sharing(broker, topics, client_id, &rules, name).await.err();
+        let trial = try_sharing(broker, topics, client_id, &rules, name).await;
+        let mut problem = trial.clone().err();
         health.signs().broker_error.clone_from(&problem);
         let streams =
             try_join_all((0..member.cluster.shards).map(|it| member.streams.newest(it))).await;
         member.note_streams(streams.as_ref().err());
-        if problem.is_none() && streams.is_ok() {
+        if let Ok(round_trip) = trial
+            && streams.is_ok()
+        {
             match member.store.join(name.to_string(), clock.now().wall).await {
-                Ok(node) => return node,
+                Ok(node) => return (node, round_trip.into()),
                 Err(error) => problem = Some(error.to_string()),
             }
             health.signs().renewal_error.clone_from(&problem);
@@ -88,6 +94,7 @@ async fn join(member: &Member) -> i64 {
 async fn serve(
     member: &Arc<Member>,
     node: i64,
+    round_trip: Span,
     stop: &CancellationToken,
 ) -> Result<(), StoreError> {
     let (heard, heard_queue) = mpsc::channel(INPUT_QUEUE);
@@ -119,8 +126,11 @@ async fn serve(
     let intake =
         Intake::new(member.shared.clone(), Role::Node(term.clone()), term.heard.clone(), ack_queue);
     let (greeting, ended) = (Router::greet(term.clone()), term.ended.clone());
+    let joining = term.clone();
     let router = term.spawn(async move {
         let router = greeting.await;
+        // A node that is far from the broker must not be evicted before its first probe is back.
+        joining.set_sound_until(joining.now() + round_trip * ROUND_TRIPS_TO_FIRST_PROBE);
         match intake.spawn(ended) {
             Ok(()) => router.run(heard_queue).await,
             Err(error) => tracing::error!("cannot start the intake: {error}"),

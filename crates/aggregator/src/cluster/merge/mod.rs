@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 use stillup_mqtt::Message;
 use stillup_protocol::{Moment, Span, Stamp, Timestamp};
 
-use super::MARK_PATIENCE;
 use super::entry::{DOUBT, Entry, Routed};
 use super::offset::Offset;
 use super::stream::EntryId;
+use super::{LONGEST_ROUND_TRIP, MARK_PATIENCE};
 
 /// Labels do not run backwards between nodes whose wall clocks differ by less than this.
 const SKEW: Span = Span::secs(5);
@@ -70,6 +70,8 @@ struct Sender {
     /// These two are on its own clock.
     mark: Option<Moment>,
     released: Moment,
+    /// How old its latest mark was when it was sent.
+    round_trip: Span,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -95,8 +97,15 @@ impl Position {
 
 impl Sender {
     fn new(noticed: Moment) -> Self {
-        let (standing, offset, released) = (Standing::Awaited, Offset::default(), Moment(i64::MIN));
-        Self { standing, noticed, offset, next_number: 0, mark: None, released }
+        Self {
+            standing: Standing::Awaited,
+            noticed,
+            offset: Offset::default(),
+            next_number: 0,
+            mark: None,
+            released: Moment(i64::MIN),
+            round_trip: Span::ZERO,
+        }
     }
 }
 
@@ -155,7 +164,8 @@ impl Merge {
             self.drop_unlisted(now.moment, &listed, asked);
             self.advance(now);
             // The others' messages do not wait for a silent node, though verdicts do.
-            let overdue = now.moment - MARK_PATIENCE;
+            let furthest = self.awaited().map(|it| it.round_trip).max().unwrap_or_default();
+            let overdue = now.moment - furthest - MARK_PATIENCE;
             self.release(overdue);
             self.next_probe = self.next_probe.max(overdue);
         }
@@ -164,6 +174,10 @@ impl Merge {
 
     fn sender(&mut self, node: i64, now: Moment) -> &mut Sender {
         self.senders.entry(node).or_insert_with(|| Sender::new(now))
+    }
+
+    fn awaited(&self) -> impl Iterator<Item = &Sender> {
+        self.senders.values().filter(|it| it.standing == Standing::Awaited)
     }
 
     fn learn_offsets(&mut self, now: Moment, entries: &[(EntryId, Option<Entry>)], is_fresh: bool) {
@@ -196,7 +210,10 @@ impl Merge {
             return;
         }
         let is_in_turn = number == 0 || number == sender.next_number;
-        (sender.next_number, sender.mark) = (number.saturating_add(1), Some(mark));
+        sender.next_number = number.saturating_add(1);
+        if sender.mark.replace(mark) != Some(mark) {
+            sender.round_trip = (sent - mark).clamp(Span::ZERO, LONGEST_ROUND_TRIP);
+        }
         if is_last {
             sender.standing = Standing::Left;
         }
@@ -246,12 +263,12 @@ impl Merge {
         if self.resumed.is_some() {
             return;
         }
-        let awaited = self.senders.values().filter(|it| it.standing == Standing::Awaited);
-        let watermark = match awaited.map(|it| Some(it.mark? + it.offset.get() - DOUBT)).min() {
-            Some(Some(watermark)) => watermark,
-            Some(None) => return,
-            None => return self.release(now.moment + DOUBT),
-        };
+        let watermark =
+            match self.awaited().map(|it| Some(it.mark? + it.offset.get() - DOUBT)).min() {
+                Some(Some(watermark)) => watermark,
+                Some(None) => return,
+                None => return self.release(now.moment + DOUBT),
+            };
         self.release(watermark);
         if watermark >= self.next_probe {
             let at = self.stamp(watermark, now.wall - (now.moment - watermark));

@@ -98,6 +98,16 @@ fn a_frozen_node_stops_the_clock_but_not_the_others_messages_and_its_eviction_is
 }
 
 #[test]
+fn a_node_that_is_far_from_the_broker_is_not_taken_for_a_frozen_one() {
+    let mut world = World::new(&[1]);
+    for at in (0..=10_000).step_by(250) {
+        world.send(1, at, &[]).mark = on_clock(1, at - 4000);
+        let probe = format!("probe {}", at - 4100);
+        assert_eq!(world.read(at), Vec::from_iter((at > 4100).then_some(probe)));
+    }
+}
+
+#[test]
 fn a_node_is_awaited_from_its_greeting_or_its_listing_and_leaves_without_a_loss() {
     let mut world = World::new(&[1]);
     world.marks(&[1], 250);
