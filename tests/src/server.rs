@@ -101,6 +101,20 @@ impl Server {
         })
     }
 
+    /// Its SQLite database, for harm that no command does.
+    pub fn database(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.directory.path().join("stillup-data/stillup.db")).unwrap()
+    }
+
+    /// Waits until `/readyz` answers with `status`, and names `cause`.
+    #[track_caller]
+    pub fn wait_for_readiness(&self, status: u16, cause: &str) {
+        until(&format!("/readyz to say {cause:?}"), || {
+            let (answered, body) = self.call("GET", "/readyz", "");
+            answered == status && body.to_string().contains(cause)
+        });
+    }
+
     pub fn ready(self) -> Self {
         self.wait_until_ready();
         self

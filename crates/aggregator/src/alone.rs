@@ -50,7 +50,7 @@ pub(crate) async fn start(shared: Arc<Shared>, options: Options) -> Result<Aggre
     Intake::new(shared.clone(), Role::Alone, inputs.clone(), ack_queue).spawn(stop.clone())?;
     let incidents = incidents::run(shared.clone(), store.clone(), last_listened, request_queue);
     spawn_apart(stop.clone().run_until_cancelled_owned(incidents));
-    let retention = retention::run(shared.clock, store.clone(), retention);
+    let retention = retention::run(shared.clone(), store.clone(), retention);
     tokio::spawn(stop.clone().run_until_cancelled_owned(retention));
     let writer = Writer { shared: shared.clone(), acks, stop: stop.clone() };
     let committer = pipeline::Committer { writer, updates: viewed.updates.clone(), configs };
@@ -67,8 +67,10 @@ pub(crate) async fn start(shared: Arc<Shared>, options: Options) -> Result<Aggre
 
     let stopped = stop.clone();
     let running = tokio::spawn(async move {
+        // Also if it panics, or the other threads would keep the process from ending.
+        let stop_the_rest = stopped.drop_guard();
         let ended = joined(&mut pipeline).await;
-        stopped.cancel();
+        drop(stop_the_rest);
         if tokio::time::timeout(announcer::DRAIN, &mut announcer).await.is_err() {
             announcer.abort();
         }

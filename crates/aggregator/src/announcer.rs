@@ -12,13 +12,14 @@ use tokio::sync::mpsc;
 
 use crate::intake::{KEEP_ALIVE_SECS, RETRY, every};
 use crate::publisher::{Publisher, WINDOW};
-use crate::{Feed, Outgoing, Shared};
+use crate::{Duty, Feed, Outgoing, Shared, Task};
 
 /// How long a stopping aggregator goes on publishing. The rest follows after the next start.
 pub(crate) const DRAIN: Duration = Duration::from_secs(3);
 pub(crate) const FOLLOWER: &str = "mqtt";
 /// In a burst the cursor is saved once in this many, because each save waits behind a commit.
 const SAVE_EVERY: i64 = 10_000;
+const LONGEST_TURN: Span = Span::minutes(3);
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -53,8 +54,15 @@ pub(crate) async fn run(
     store: Arc<dyn Store>,
     mut configs: mpsc::Receiver<Vec<Outgoing>>,
 ) {
+    let task = shared.supervise("publishing to the broker", Duty::Other);
     let mut last_problem = String::new();
-    while let Err(error) = announce(&shared, store.clone(), &mut configs).await {
+    loop {
+        task.expect_within(LONGEST_TURN);
+        let error = match task.run(announce(&task, &shared, store.clone(), &mut configs)).await {
+            Some(Ok(())) => return,
+            Some(Err(error)) => error,
+            None => continue,
+        };
         if configs.is_closed() {
             return;
         }
@@ -64,6 +72,7 @@ pub(crate) async fn run(
             if shared.health.signs().subscribed { error.to_string() } else { String::new() };
         if !problem.is_empty() && problem == last_problem {
             tracing::warn!("cannot publish events: {problem}");
+            task.set_failure(Some(problem.clone()));
             tokio::time::sleep(RETRY * 20).await;
         }
         last_problem = problem;
@@ -71,6 +80,7 @@ pub(crate) async fn run(
 }
 
 async fn announce(
+    task: &Task,
     shared: &Arc<Shared>,
     store: Arc<dyn Store>,
     configs: &mut mpsc::Receiver<Vec<Outgoing>>,
@@ -86,6 +96,7 @@ async fn announce(
     let mut feed = Feed::new(shared.clone(), Scope::All, saved);
     let mut pings = every(Span::secs(KEEP_ALIVE_SECS.into()) / 2);
     loop {
+        task.expect_within(LONGEST_TURN);
         tokio::select! {
             entries = feed.next() => announcer.publish_events(&entries?).await?,
             () = shared.readings_grew.notified() => if announcer.publish_readings().await? {
@@ -98,6 +109,7 @@ async fn announce(
             incoming = announcer.publisher.connection.next() => drop(incoming?),
             _ = pings.tick() => announcer.publisher.connection.ping()?,
         }
+        task.set_failure(None);
         if take(&mut shared.health.signs().configs_missed) {
             announcer.publish_all_configs(configs).await?;
         }

@@ -12,7 +12,9 @@ use crate::alone::Alone;
 use crate::cluster::Member;
 use crate::command::{Action, Command, Done};
 use crate::incidents::Request;
-use crate::{Feed, Metrics, Readiness, Rules, Shared, Summary, announcer, subscribe_beside};
+use crate::{
+    Duty, Feed, Metrics, Readiness, Rules, Shared, Summary, Task, announcer, subscribe_beside,
+};
 
 #[derive(Clone)]
 pub struct Handle {
@@ -52,6 +54,11 @@ impl Handle {
 
     pub fn readiness(&self) -> Readiness {
         self.shared.health.readiness(self.shared.clock.now().moment)
+    }
+
+    /// Readiness tells of this task for as long as the answer is kept.
+    pub fn supervise(&self, name: &str, duty: Duty) -> Task {
+        self.shared.supervise(name, duty)
     }
 
     /// How much waits in each queue, and for each follower of the feed.

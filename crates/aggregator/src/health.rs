@@ -4,11 +4,16 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use stillup_presence::Census;
 use stillup_protocol::{Moment, Span};
 
+use crate::supervisor::{Findings, Supervisor};
+
 /// A shard that hears of its probes later than this is behind, and so is a commit that takes it.
 const BEHIND: Span = Span::secs(5);
 
 #[derive(Debug, Default)]
-pub(crate) struct Health(Mutex<Signs>);
+pub(crate) struct Health {
+    signs: Mutex<Signs>,
+    pub supervisor: Supervisor,
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Signs {
@@ -23,6 +28,8 @@ pub(crate) struct Signs {
     pub stream_error: Option<String>,
     /// Why some shard of the cluster gives no verdicts.
     pub cluster_problem: Option<String>,
+    /// Why another node, as the leader, cannot tell of deaths.
+    pub leader_problem: Option<String>,
     /// When the broker last refused a message of ours, and a warning about it.
     pub refused: Option<(Moment, String)>,
     pub committing_since: Option<Moment>,
@@ -42,7 +49,7 @@ pub(crate) struct Signs {
     pub lag: Span,
 }
 
-/// Whether verdicts are being given and stored and, if not, why.
+/// Whether verdicts are being given, stored and told and, if not, why.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Readiness {
     pub listening: bool,
@@ -56,10 +63,11 @@ pub struct Readiness {
 
 impl Health {
     pub fn signs(&self) -> MutexGuard<'_, Signs> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.signs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn readiness(&self, now: Moment) -> Readiness {
+        let Findings { problems, warnings } = self.supervisor.findings(now);
         let mut signs = self.signs();
         signs.refused.take_if(|(at, _)| now - *at > Span::hours(1));
         let listening = signs.subscribed && signs.listening_until.is_some_and(|until| now <= until);
@@ -87,13 +95,18 @@ impl Health {
             listening,
             storing: storing.is_none(),
             in_grace: signs.in_grace,
-            problems: hearing.into_iter().chain(storing).collect(),
+            problems: [hearing, storing, signs.leader_problem.clone()]
+                .into_iter()
+                .flatten()
+                .chain(problems)
+                .collect(),
             warnings: signs
                 .broken_views
                 .values()
                 .take(1)
                 .chain(signs.refused.iter().map(|it| &it.1))
                 .cloned()
+                .chain(warnings)
                 .collect(),
         }
     }

@@ -10,9 +10,11 @@ use stillup_protocol::{DeviceId, Span, Stamp, Timestamp};
 use stillup_store::{FeedEntry, INCIDENTS_FOLLOWER, IncidentBatch, Store, StoreError};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::{Feed, Shared};
+use crate::{Duty, Feed, Shared, Task};
 
 const TICK: Span = Span::secs(1);
+/// A turn that takes longer has stalled.
+const LONGEST_TURN: Span = Span::secs(20);
 const NEVER_HEARD_INTERVAL: Span = Span::secs(2);
 const BURST: usize = 2000;
 /// In tenths of a tick.
@@ -30,7 +32,8 @@ pub(crate) enum Request {
 /// A request, and where to say whether it applied, once that is committed.
 pub(crate) type Asked = (Request, oneshot::Sender<bool>);
 
-struct Driver {
+struct Driver<'t> {
+    task: &'t Task,
     shared: Arc<Shared>,
     store: Arc<dyn Store>,
     incidents: Incidents,
@@ -48,10 +51,13 @@ pub(crate) async fn run(
     mut last_listened: Option<Timestamp>,
     mut requests: mpsc::Receiver<Asked>,
 ) {
-    let mut last_error = None;
+    let (task, mut last_error) = (shared.supervise("the incident task", Duty::Alerting), None);
     loop {
-        let started = Driver::start(shared.clone(), store.clone(), last_listened.take()).await;
-        let Err(error) = async { started?.follow(&mut requests).await }.await;
+        task.expect_within(LONGEST_TURN);
+        let driver = Driver::start(&task, shared.clone(), store.clone(), last_listened.take());
+        let follow = async { driver.await?.follow(&mut requests).await };
+        let Some(Err(error)) = task.run(follow).await else { continue };
+        task.set_failure(Some(error.to_string()));
         if last_error.replace(error.clone()).as_ref() != Some(&error) {
             tracing::error!("incidents are held up, and will catch up: {error}");
         }
@@ -59,8 +65,9 @@ pub(crate) async fn run(
     }
 }
 
-impl Driver {
+impl<'t> Driver<'t> {
     async fn start(
+        task: &'t Task,
         shared: Arc<Shared>,
         store: Arc<dyn Store>,
         last_listened: Option<Timestamp>,
@@ -74,6 +81,7 @@ impl Driver {
         shared.health.signs().registry_changed = true;
         let feed = Feed::new(shared.clone(), Scope::All, cursor);
         Ok(Self {
+            task,
             shared,
             store,
             incidents,
@@ -92,7 +100,9 @@ impl Driver {
         let mut answer: Option<(oneshot::Sender<bool>, bool)> = None;
         loop {
             self.let_burst_pass().await;
+            self.task.expect_within(LONGEST_TURN);
             self.advance().await?;
+            self.task.set_failure(None);
             answer.take().map(|(reply, applied)| reply.send(applied));
             let wait = self
                 .incidents
@@ -131,6 +141,7 @@ impl Driver {
     }
 
     async fn apply(&mut self, entries: Vec<FeedEntry>) -> Result<(), StoreError> {
+        self.task.expect_within(LONGEST_TURN);
         let offline =
             entries.iter().map(|entry| &entry.transition).filter(|it| it.to == State::Offline);
         let known = self.look_up(offline.map(|it| it.device_id.to_string()).collect()).await?;

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{MARK_INTERVAL, Term};
 use crate::trial::{probe_patience, swallowed, unreachable};
-use crate::{Outgoing, Reject, Rules, Shared};
+use crate::{Duty, Outgoing, Reject, Rules, Shared};
 
 pub(crate) const KEEP_ALIVE_SECS: u16 = 60;
 /// Enough for the five round trips to a subscription over TLS, by satellite.
@@ -85,11 +85,14 @@ impl<Input: From<Heard> + Send + 'static> Intake<Input> {
     }
 
     async fn run(mut self) {
+        // A stall shows by itself, because no probe returns.
+        let task = self.shared.supervise("the intake", Duty::Alerting);
         loop {
-            let Err(error) = self.listen().await else {
-                return drop(self.inputs.send(Heard::Left.into()).await);
-            };
-            self.complain(unreachable(&self.shared.broker, &error));
+            match task.run(self.listen()).await {
+                Some(Ok(())) => return drop(self.inputs.send(Heard::Left.into()).await),
+                Some(Err(error)) => self.complain(unreachable(&self.shared.broker, &error)),
+                None => {}
+            }
             let was_subscribed = take(&mut self.shared.health.signs().subscribed);
             if was_subscribed && self.inputs.send(Heard::ConnectionLost.into()).await.is_err() {
                 return;

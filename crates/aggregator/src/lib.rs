@@ -19,6 +19,7 @@ mod retention;
 mod rules;
 mod shard;
 mod sources;
+mod supervisor;
 mod trial;
 mod views;
 mod writer;
@@ -47,6 +48,7 @@ pub use crate::rules::Rules;
 pub use crate::shard::{Meaning, Outcome, Shard};
 use crate::shard::{Outgoing, Work};
 pub use crate::sources::{Source, SourceSection};
+pub use crate::supervisor::{Duty, Task};
 pub use crate::trial::{subscribe_beside, try_broker, try_sharing};
 
 /// Batches of messages, and commands, that may wait for the shard.
@@ -176,6 +178,10 @@ impl Shared {
             changed: watch::Sender::new(()),
             has_views: redis.is_some(),
         }))
+    }
+
+    fn supervise(&self, name: &str, duty: Duty) -> Task {
+        self.health.supervisor.register(self.clock, name, duty)
     }
 }
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use stillup_protocol::Span;
 use stillup_store::{Cutoffs, Store};
 
-use crate::clock::Clock;
+use crate::{Duty, Shared, Task};
 
 const STEP: usize = 2000;
 const BETWEEN_STEPS: Span = Span::millis(50);
@@ -25,20 +25,23 @@ impl Default for Retention {
     }
 }
 
-pub(crate) async fn run(
-    clock: Clock,
-    store: Arc<dyn Store>,
-    Retention { readings, transitions }: Retention,
-) {
+pub(crate) async fn run(shared: Arc<Shared>, store: Arc<dyn Store>, retention: Retention) {
+    let task = shared.supervise("pruning", Duty::Other);
+    task.keep_running(|| prune(&task, &shared, &*store, retention)).await
+}
+
+async fn prune(task: &Task, shared: &Shared, store: &dyn Store, retention: Retention) {
+    let (clock, Retention { readings, transitions }) = (shared.clock, retention);
     let (started, between_rounds) = (clock.now(), BETWEEN_ROUNDS.min(readings).min(transitions));
     loop {
+        task.expect_within(BETWEEN_ROUNDS * 3);
         let now = clock.now();
         // A wall clock that leaps ahead must not take the history with it.
         let now = now.wall.min(started.wall + (now.moment - started.moment));
-        // The writer already tells of a store that fails.
         let more = store
             .prune(Cutoffs { now, readings: now - readings, history: now - transitions }, STEP)
             .await;
+        task.set_failure(more.as_ref().err().map(ToString::to_string));
         tokio::time::sleep(
             if more == Ok(true) { BETWEEN_STEPS } else { between_rounds }.duration(),
         )

@@ -18,7 +18,7 @@ pub async fn alive() -> Json<Value> {
     Json(json!({ "status": "alive" }))
 }
 
-/// Whether it listens and stores; if not, 503 with the cause
+/// Whether it listens, stores and can alert; if not, 503 with the cause
 #[utoipa::path(
     get, path = "/readyz", tag = "health", operation_id = "check_ready",
     responses((status = 200, description = "OK", body = schemas::Health))

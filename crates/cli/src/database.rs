@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
+use stillup_aggregator::{Duty, Handle};
 use stillup_mqtt::trusted_roots;
 use stillup_presence::Scope;
+use stillup_protocol::Span;
 use stillup_shell::{ConfigError, Secret, Source, print};
 use stillup_store::{
     ClusterStore, Credentials, Postgres, SqlStore, Store, StoreError, move_to_postgres,
@@ -72,10 +74,13 @@ pub async fn credentials(config: &Config) -> Result<Credentials, StoreError> {
 }
 
 /// Keeps a database's credentials current for the broker and for open streams, which cannot wait.
-pub async fn follow(credentials: Arc<Credentials>) {
+pub async fn follow(aggregator: Handle, credentials: Arc<Credentials>) {
+    let task = aggregator.supervise("following the credentials", Duty::Other);
     loop {
+        task.expect_within(Span::minutes(1));
         tokio::time::sleep(CREDENTIALS_INTERVAL).await;
-        let _ = credentials.current().await;
+        let read = task.run(credentials.current()).await;
+        task.set_failure(read.and_then(Result::err).map(|error| error.to_string()));
     }
 }
 

@@ -113,9 +113,6 @@ impl Server {
             Some(_) => Credentials::within(&store).await?,
             None => Credentials::open(&config.data_dir)?,
         });
-        if config.database.is_some() {
-            tokio::spawn(database::follow(credentials.clone()));
-        }
         refuse_open_listeners(config, &*credentials.keyring()?)?;
         let listener = bind("http.listen", config.http).await?;
         let (broker, embedded) = match &config.broker {
@@ -149,6 +146,9 @@ impl Server {
             error => error.into(),
         })?;
         let handle = aggregator.handle();
+        if config.database.is_some() {
+            tokio::spawn(database::follow(handle.clone(), credentials.clone()));
+        }
         embedded.iter().for_each(|it| it.follow_sources_of(handle.clone()));
         let reloadable = Reloadable::start(handle.clone(), config);
         let listening = async {
@@ -182,7 +182,7 @@ impl Server {
     pub async fn run_until(mut self, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
         let stop_api = CancellationToken::new();
         let (handle, stop) = (self.aggregator.handle(), stop_api.clone());
-        let api = match self.tls {
+        let mut api = match self.tls {
             Some(acceptor) => tokio::spawn(stillup_api::serve(
                 TlsListener::new(self.listener, acceptor),
                 handle,
@@ -194,6 +194,7 @@ impl Server {
                 tokio::spawn(stillup_api::serve(listener, handle, self.site, stop))
             }
         };
+        let mut api_failure = None;
         let requests_drained = async {
             let reloads = async {
                 if let Some(hangups) = self.hangups {
@@ -204,13 +205,14 @@ impl Server {
             tokio::select! {
                 () = shutdown => {}
                 () = reloads => {}
+                Err(failure) = &mut api => return api_failure = Some(failure),
             }
             stop_api.cancel();
             let _ = api.await;
         };
         self.aggregator.run_until(requests_drained).await?;
         drop((self.reloadable, self.embedded));
-        Ok(())
+        api_failure.map_or(Ok(()), |failure| Err(anyhow!("the HTTP server ended: {failure}")))
     }
 }
 

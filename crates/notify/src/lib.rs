@@ -18,4 +18,4 @@ pub use dead_man::DeadMan;
 pub use http::agent_config;
 pub use message::{Failure, Message};
 pub use words::Language;
-pub use worker::deliver;
+pub use worker::{Progress, deliver, deliver_supervised};

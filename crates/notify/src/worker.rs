@@ -1,6 +1,7 @@
 //! Works through one notifier's outbox.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use stillup_presence::incidents::{Notice, NoticeKind};
 use stillup_protocol::{Span, Timestamp};
@@ -21,6 +22,9 @@ const RECENT_DELIVERIES: usize = 120;
 const IDLE: Span = Span::secs(30);
 /// In case the clock was set back since a retry was planned.
 const LONGEST_WAIT: Span = Span::hours(1);
+const LONGEST_STEP: Span = Span::minutes(3);
+/// How long a message that was given up counts as a failure, if no other follows.
+const FAILURE_MEMORY: Span = Span::minutes(15);
 
 struct Worker {
     notifier: Arc<Notifier>,
@@ -30,14 +34,29 @@ struct Worker {
     /// The pending delivery is paced as a digest.
     is_digest: bool,
     repeated: Timestamp,
+    /// Why the latest attempt failed, and when.
+    failure: Option<(Instant, String)>,
+}
+
+/// What a notifier tells its supervisor.
+#[derive(Debug)]
+pub struct Progress {
+    /// It has stalled unless it reports again in this time.
+    pub next_within: Span,
+    pub failure: Option<String>,
 }
 
 /// Runs until it is dropped, which is safe at any moment: a message may then be sent again, under
 /// the same id.
-pub async fn deliver(
+pub async fn deliver(notifier: Notifier, store: Arc<dyn Store>, outbox_grew: watch::Receiver<()>) {
+    deliver_supervised(notifier, store, outbox_grew, drop).await
+}
+
+pub async fn deliver_supervised(
     notifier: Notifier,
     store: Arc<dyn Store>,
     mut outbox_grew: watch::Receiver<()>,
+    report: impl Fn(Progress),
 ) {
     let (name, pace) = (notifier.audience.name.clone(), Pace::new(notifier.service));
     let mut worker = Worker {
@@ -47,22 +66,30 @@ pub async fn deliver(
         pace,
         is_digest: false,
         repeated: Timestamp(0),
+        failure: None,
     };
+    report(Progress { next_within: LONGEST_STEP, failure: None });
     loop {
-        match worker.step().await {
-            Ok(Next::Wait(wait)) => tokio::time::sleep(wait.duration()).await,
-            Ok(Next::Idle) => {
+        let next = worker.step().await;
+        let mut failure = worker.failure.as_ref().map(|(_, why)| why.clone());
+        let next = next.unwrap_or_else(|error| {
+            tracing::warn!("notifier {name} cannot use its outbox: {error}");
+            failure = Some(error.to_string());
+            Next::Wait(Span::secs(5))
+        });
+        let wait = if let Next::Wait(wait) = next { wait } else { IDLE };
+        report(Progress { next_within: wait + LONGEST_STEP, failure });
+        match next {
+            Next::Wait(wait) => tokio::time::sleep(wait.duration()).await,
+            Next::Idle => {
+                worker.failure.take_if(|(at, _)| at.elapsed() > FAILURE_MEMORY.duration());
                 if let Ok(Err(_)) =
                     tokio::time::timeout(IDLE.duration(), outbox_grew.changed()).await
                 {
                     return;
                 }
             }
-            Ok(Next::Stop) => return,
-            Err(error) => {
-                tracing::warn!("notifier {name} cannot use its outbox: {error}");
-                tokio::time::sleep(Span::secs(5).duration()).await;
-            }
+            Next::Stop => return,
         }
     }
 }
@@ -154,6 +181,7 @@ impl Worker {
             );
         }
         delivery.error = outcome.as_ref().err().map(Failure::to_string);
+        self.failure = delivery.error.clone().map(|why| (Instant::now(), why));
         // Starting over would send it again.
         while let Err(StoreError::Database(_)) = self.store.save_delivery(delivery.clone()).await {
             tokio::time::sleep(Span::secs(1).duration()).await;

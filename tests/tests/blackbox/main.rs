@@ -34,5 +34,6 @@ mod restarts;
 mod sensors;
 mod sim;
 mod slow_links;
+mod supervision;
 mod terminal;
 mod views;

@@ -49,10 +49,12 @@ pub(super) async fn renew_until_evicted(term: Arc<Term>) {
         let known = Known { renewed: renewed.collect(), roster, asked };
         let summary = Summary::of(&known.roster, &known, Some(term.node), asked);
         let census = Report::census(&known.roster);
+        let leader_problem = Report::leader_problem(&known.roster, term.node);
         term.set_known(known);
         let (problem, mut signs) = (summary.problem(), health.signs());
         signs.listening_until = problem.is_none().then_some(asked + HELD_FOR);
         signs.census = census;
+        signs.leader_problem = leader_problem;
         signs.in_grace = summary.shards.iter().any(|shard| shard.is_in_grace);
         if std::mem::replace(&mut signs.cluster_problem, problem).is_some()
             && signs.cluster_problem.is_none()

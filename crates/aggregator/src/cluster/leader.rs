@@ -54,7 +54,7 @@ pub(super) async fn lead_when_chosen(term: Arc<Term>) {
     let (configs, config_queue) = mpsc::channel(OUTGOING_QUEUE);
     let incidents = incidents::run(shared.clone(), store.clone(), last_listened, request_queue);
     spawn_apart(ended.clone().run_until_cancelled_owned(incidents));
-    let retention = retention::run(shared.clock, store.clone(), member.retention);
+    let retention = retention::run(shared.clone(), store.clone(), member.retention);
     tokio::spawn(ended.clone().run_until_cancelled_owned(retention));
     let serve = term.leaving.run_until_cancelled(serve(&term, lease, requests, configs));
     let drained = async {

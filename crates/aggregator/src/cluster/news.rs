@@ -9,15 +9,23 @@ use stillup_store::{Lease, StoreError};
 
 use super::owner::Input;
 use super::{Member, Term};
+use crate::{Duty, Task};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 /// Commands tend to come in runs, so for a while after one the next is looked for this often.
 const EAGER_INTERVAL: Duration = Duration::from_millis(10);
 const EAGER_FOR: Span = Span::secs(1);
+const LONGEST_TURN: Span = Span::secs(30);
 
 pub(super) async fn follow(member: Arc<Member>) {
+    let task = member.shared.supervise("following the other nodes", Duty::Other);
+    task.keep_running(|| poll(&task, &member)).await
+}
+
+async fn poll(task: &Task, member: &Member) {
     let (shared, mut eager_until) = (&member.shared, Moment(0));
     loop {
+        task.expect_within(LONGEST_TURN);
         if let Ok(news) = member.store.news().await {
             let old = member.news.send_replace(news);
             let (has_transitions, has_edits) =

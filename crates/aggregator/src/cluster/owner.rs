@@ -119,7 +119,7 @@ impl Owner {
             self.tasks.entry(*lease).or_insert_with(|| {
                 let (ended, serve) =
                     (self.term.ended.child_token(), reader::serve(self.term.clone(), *lease));
-                tokio::spawn(ended.clone().run_until_cancelled_owned(serve));
+                self.term.spawn_until(ended.clone(), serve);
                 ended.drop_guard()
             });
         }

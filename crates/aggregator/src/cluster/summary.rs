@@ -73,6 +73,8 @@ pub(super) struct ShardSigns {
 pub(super) struct Report {
     version: String,
     problem: Option<String>,
+    /// Why it cannot tell of deaths.
+    alerting_problem: Option<String>,
     shards: BTreeMap<i16, ShardReport>,
 }
 
@@ -103,7 +105,13 @@ impl Report {
             (lease.shard, report)
         };
         let shards = term.shards().iter().map(shard).collect();
-        Self { version: VERSION.to_owned(), problem: problem.or(term.load_problem()), shards }
+        let findings = term.member.shared.health.supervisor.findings(now);
+        Self {
+            version: VERSION.to_owned(),
+            problem: problem.or(term.load_problem()),
+            alerting_problem: findings.problems.into_iter().next(),
+            shards,
+        }
     }
 
     /// The devices of a shard that reports no census count as heard.
@@ -113,6 +121,14 @@ impl Report {
         let counted = || shards.iter().filter_map(|it| Some((it.devices, it.census?)));
         let heard = roster.devices.saturating_sub(counted().map(|(devices, _)| devices).sum());
         counted().map(|(_, census)| census).chain([Census { heard, silent: 0 }]).sum()
+    }
+
+    /// `None` on the leader itself, which knows its own.
+    pub fn leader_problem(roster: &Roster, own: i64) -> Option<String> {
+        let leader = roster.leases.first()?.1.filter(|leader| *leader != own)?;
+        let leader = roster.nodes.iter().find(|node| node.id == leader)?;
+        let problem = serde_json::from_str::<Self>(&leader.report).ok()?.alerting_problem?;
+        Some(format!("node {}: {problem}", leader.name))
     }
 
     pub fn json(&self) -> String {
@@ -132,7 +148,7 @@ impl Summary {
     pub(super) fn of(roster: &Roster, known: &Known, own: Option<i64>, now: Moment) -> Self {
         let (mut nodes, mut reports) = (Vec::new(), BTreeMap::new());
         for node in &roster.nodes {
-            let Report { version, problem, shards } =
+            let Report { version, problem, alerting_problem, shards } =
                 serde_json::from_str(&node.report).unwrap_or_default();
             let same = known.renewed.get(&node.id).filter(|(count, _)| *count == node.renewals);
             let silence = same.map_or(Span::ZERO, |(_, since)| now - *since);
@@ -151,7 +167,7 @@ impl Summary {
                     .is_some_and(|(_, holder)| *holder == Some(node.id)),
                 is_self: own == Some(node.id),
                 version,
-                problem,
+                problem: problem.or(alerting_problem),
             });
             reports.insert(node.id, (silence, shards));
         }

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::future::poll_fn;
+use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Poll;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 use stillup_protocol::{Moment, Span};
 use stillup_store::{Lease, StoreError};
@@ -35,6 +37,8 @@ pub(crate) struct Term {
     pub(super) node: i64,
     pub leaving: CancellationToken,
     pub(super) ended: CancellationToken,
+    /// One of its tasks cannot go on, so the node starts afresh in a new term.
+    broken: CancellationToken,
     pub(super) heard: mpsc::Sender<Heard>,
     pub(super) inputs: mpsc::Sender<owner::Input>,
     pub(super) lookups: mpsc::Sender<Lookup>,
@@ -106,6 +110,7 @@ async fn serve(
         node,
         leaving: CancellationToken::new(),
         ended: CancellationToken::new(),
+        broken: CancellationToken::new(),
         heard,
         inputs,
         lookups,
@@ -133,11 +138,20 @@ async fn serve(
         joining.set_sound_until(joining.now() + round_trip * ROUND_TRIPS_TO_FIRST_PROBE);
         match intake.spawn(ended) {
             Ok(()) => router.run(heard_queue).await,
-            Err(error) => tracing::error!("cannot start the intake: {error}"),
+            Err(error) => {
+                tracing::error!("cannot start the intake: {error}");
+                joining.broken.cancel();
+            }
         }
     });
 
     tokio::select! {
+        biased;
+        () = term.broken.cancelled() => {
+            tracing::error!("a task of this node has failed; it joins again");
+            sleep(RETRY).await;
+            return Ok(());
+        }
         _ = joined(&mut keeper) => {
             tracing::warn!("this node was evicted, after it was silent for its whole lease; it joins again");
             return Ok(());
@@ -163,7 +177,21 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Term {
     fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) -> JoinHandle<Option<()>> {
-        tokio::spawn(self.ended.clone().run_until_cancelled_owned(work))
+        self.spawn_until(self.ended.clone(), work)
+    }
+
+    /// A panic in `work` ends the term. A stall shows by itself, in marks or renewals that stop.
+    pub(super) fn spawn_until(
+        &self,
+        ended: CancellationToken,
+        work: impl Future<Output = ()> + Send + 'static,
+    ) -> JoinHandle<Option<()>> {
+        let broken = self.broken.clone();
+        tokio::spawn(ended.run_until_cancelled_owned(async move {
+            if AssertUnwindSafe(work).catch_unwind().await.is_err() {
+                broken.cancel();
+            }
+        }))
     }
 
     pub fn client_id(&self) -> String {

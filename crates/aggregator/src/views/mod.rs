@@ -19,8 +19,8 @@ use self::keys::Keys;
 use self::updates::Update;
 pub(crate) use self::updates::Updates;
 pub(crate) use self::viewed::{Lookup, Viewed};
-use crate::Shared;
 use crate::redis::{Line, Redis};
+use crate::{Duty, Shared};
 
 /// Devices in one call, which keeps Redis from its other clients for a few milliseconds.
 const PAGE: usize = 1000;
@@ -46,6 +46,8 @@ enum Break {
     Drift(u64),
     #[error("it could not keep up")]
     Behind,
+    #[error("the task that keeps the views crashed")]
+    Crashed,
     #[error("the aggregator is stopping")]
     Stopping,
 }
@@ -111,10 +113,13 @@ pub(crate) fn keep(viewed: Viewed, line: Line) -> impl Future<Output = ()> {
     let condition = Condition { shared: viewed.shared.clone(), shard: viewed.shard() };
     condition.set(format!("building the views in Redis at {}", line.redis()));
     async move {
+        // A stall shows by itself, because `fresh` expires.
+        let task = viewed.shared.supervise("keeping the views", Duty::Other);
         let mut pause = Duration::ZERO;
         loop {
             let started = Instant::now();
-            let Err(why) = build_and_keep(&viewed, &line).await;
+            let Err(why) =
+                task.run(build_and_keep(&viewed, &line)).await.unwrap_or(Err(Break::Crashed));
             // One mishap is mended at once, and a lasting one costs little.
             pause = if started.elapsed() > SETTLED {
                 Duration::ZERO
