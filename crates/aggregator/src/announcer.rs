@@ -7,7 +7,7 @@ use std::time::Duration;
 use stillup_mqtt::Delivery;
 use stillup_presence::Scope;
 use stillup_protocol::{Channel, DeviceConfig, DeviceId, Span, to_json};
-use stillup_store::{FeedEntry, Store, StoreError};
+use stillup_store::{FeedPage, Store, StoreError};
 use tokio::sync::mpsc;
 
 use crate::intake::{KEEP_ALIVE_SECS, RETRY, every};
@@ -98,7 +98,7 @@ async fn announce(
     loop {
         task.expect_within(LONGEST_TURN);
         tokio::select! {
-            entries = feed.next() => announcer.publish_events(&entries?).await?,
+            page = feed.next_page() => announcer.publish_events(&page?).await?,
             () = shared.readings_grew.notified() => if announcer.publish_readings().await? {
                 shared.readings_grew.notify_one();
             },
@@ -114,8 +114,11 @@ async fn announce(
             announcer.publish_all_configs(configs).await?;
         }
     }
-    while let entries @ [_, ..] = &*feed.ready().await? {
-        announcer.publish_events(entries).await?;
+    let mut may_be_more = true;
+    while may_be_more {
+        let page = feed.ready().await?;
+        announcer.publish_events(&page).await?;
+        may_be_more = page.is_full;
     }
     while shared.readings.publishes() && announcer.publish_readings().await? {}
     Ok(announcer.publisher.connection.close().await?)
@@ -142,17 +145,16 @@ impl Announcer {
         Ok(())
     }
 
-    async fn publish_events(&mut self, entries: &[FeedEntry]) -> Result<(), Error> {
-        let events = entries.iter().map(|entry| Outgoing {
+    async fn publish_events(&mut self, page: &FeedPage) -> Result<(), Error> {
+        let events = page.entries.iter().map(|entry| Outgoing {
             topic: self.shared.topics.events(&entry.transition.tenant, &entry.transition.device_id),
             payload: to_json(entry),
         });
         self.publisher.publish(&events.collect::<Vec<_>>(), Delivery::AtLeastOnce).await?;
-        if let Some(last) = entries.last()
-            && (last.id - self.saved >= SAVE_EVERY || last.id == self.store.feed_end().await?)
-        {
-            self.store.save_cursor(FOLLOWER, last.id).await?;
-            self.saved = last.id;
+        let unsaved = page.through - self.saved;
+        if unsaved >= SAVE_EVERY || (unsaved > 0 && page.through == self.store.feed_end().await?) {
+            self.store.save_cursor(FOLLOWER, page.through).await?;
+            self.saved = page.through;
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use stillup_presence::Scope;
-use stillup_store::{FeedEntry, StoreError};
+use stillup_store::{FeedEntry, FeedPage, StoreError};
 use tokio::sync::watch;
 
 use crate::Shared;
@@ -25,22 +25,27 @@ impl Feed {
     /// Waits for at least one transition. Safe to cancel.
     pub async fn next(&mut self) -> Result<Vec<FeedEntry>, StoreError> {
         loop {
-            // The sender is in `shared`, so it cannot have gone.
-            if self.caught_up && self.grew.changed().await.is_ok() {
-                self.caught_up = false;
-            }
-            let entries = self.ready().await?;
+            let entries = self.next_page().await?.entries;
             if !entries.is_empty() {
                 return Ok(entries);
             }
         }
     }
 
+    /// Waits until there may be more. Safe to cancel.
+    pub(crate) async fn next_page(&mut self) -> Result<FeedPage, StoreError> {
+        // The sender is in `shared`, so it cannot have gone.
+        if self.caught_up && self.grew.changed().await.is_ok() {
+            self.caught_up = false;
+        }
+        self.ready().await
+    }
+
     /// The next transitions, if there are any now.
-    pub(crate) async fn ready(&mut self) -> Result<Vec<FeedEntry>, StoreError> {
-        let entries = self.shared.store.feed(&self.scope, self.after, PAGE).await?;
-        self.after = entries.last().map_or(self.after, |last| last.id);
-        self.caught_up = entries.len() < PAGE;
-        Ok(entries)
+    pub(crate) async fn ready(&mut self) -> Result<FeedPage, StoreError> {
+        let page = self.shared.store.feed_page(&self.scope, self.after, PAGE).await?;
+        self.after = page.through;
+        self.caught_up = !page.is_full;
+        Ok(page)
     }
 }

@@ -43,6 +43,8 @@ pub(crate) struct Signs {
     /// Open incidents must be checked for devices that are changed or gone.
     pub registry_changed: bool,
     pub in_grace: bool,
+    /// Open incidents that are stored in a form that this version does not know.
+    pub unreadable_incidents: usize,
     /// Of every shard.
     pub census: Census,
     /// From sending the latest probe to the shard's taking it in.
@@ -91,6 +93,11 @@ impl Health {
             .clone()
             .or(signs.renewal_error.clone())
             .or(commit_time.map(|it| format!("the database is slow: a commit has taken {it}")));
+        let unreadable = Some(signs.unreadable_incidents).filter(|count| *count > 0).map(|count| {
+            format!(
+                "{count} stored incidents cannot be read, and are passed over; the log names them"
+            )
+        });
         Readiness {
             listening,
             storing: storing.is_none(),
@@ -106,6 +113,7 @@ impl Health {
                 .take(1)
                 .chain(signs.refused.iter().map(|it| &it.1))
                 .cloned()
+                .chain(unreadable)
                 .chain(warnings)
                 .collect(),
         }

@@ -1,13 +1,13 @@
 //! Drives incidents from the feed, and commits them together with the notices that they lead to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 use std::sync::Arc;
 
 use stillup_presence::incidents::{Incidents, Subject};
 use stillup_presence::{DeviceKey, Facts, Scope, State};
 use stillup_protocol::{DeviceId, Span, Stamp, Timestamp};
-use stillup_store::{FeedEntry, INCIDENTS_FOLLOWER, IncidentBatch, Store, StoreError};
+use stillup_store::{FeedEntry, FeedPage, INCIDENTS_FOLLOWER, IncidentBatch, Store, StoreError};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{Duty, Feed, Shared, Task};
@@ -73,6 +73,11 @@ impl<'t> Driver<'t> {
         last_listened: Option<Timestamp>,
     ) -> Result<Self, StoreError> {
         let ((last_id, unsettled), now) = (store.unsettled_incidents().await?, shared.clock.now());
+        let readable: BTreeSet<i64> = unsettled.iter().map(|it| it.id).collect();
+        let mut unreadable = store.open_incident_devices().await?;
+        unreadable.retain(|(id, _)| !readable.contains(id));
+        shared.health.signs().unreadable_incidents = unreadable.len();
+        let last_id = unreadable.iter().map(|(id, _)| *id).chain(readable).fold(last_id, i64::max);
         let mut incidents =
             Incidents::new(shared.rules.borrow().audiences.clone(), last_id, unsettled);
         incidents.set_windows(store.windows(&Scope::All, now.wall).await?);
@@ -80,7 +85,7 @@ impl<'t> Driver<'t> {
         let cursor = store.cursor(INCIDENTS_FOLLOWER).await?;
         shared.health.signs().registry_changed = true;
         let feed = Feed::new(shared.clone(), Scope::All, cursor);
-        Ok(Self {
+        let mut driver = Self {
             task,
             shared,
             store,
@@ -90,7 +95,9 @@ impl<'t> Driver<'t> {
             committed: -1,
             watched: now,
             looked_for_unheard: now,
-        })
+        };
+        driver.reconcile(unreadable.into_iter().filter_map(|(_, device)| device).collect()).await?;
+        Ok(driver)
     }
 
     async fn follow(
@@ -109,7 +116,7 @@ impl<'t> Driver<'t> {
                 .next_deadline()
                 .map_or(TICK, |due| (due - self.shared.clock.now().wall).min(TICK));
             tokio::select! {
-                entries = self.feed.next() => self.apply(entries?).await?,
+                page = self.feed.next_page() => self.apply(page?).await?,
                 Some((request, reply)) = requests.recv() => answer = Some((reply, self.serve(request).await?)),
                 () = tokio::time::sleep(wait.duration()) => {}
             }
@@ -140,21 +147,29 @@ impl<'t> Driver<'t> {
         Ok(true)
     }
 
-    async fn apply(&mut self, entries: Vec<FeedEntry>) -> Result<(), StoreError> {
+    async fn apply(&mut self, page: FeedPage) -> Result<(), StoreError> {
+        let FeedPage { entries, passed_over, through, .. } = page;
         self.task.expect_within(LONGEST_TURN);
         let offline =
             entries.iter().map(|entry| &entry.transition).filter(|it| it.to == State::Offline);
         let known = self.look_up(offline.map(|it| it.device_id.to_string()).collect()).await?;
         self.incidents.set_census(self.shared.health.signs().census);
-        for FeedEntry { id, transition } in entries {
+        for FeedEntry { transition, .. } in entries {
             let subject = known.get(&transition.key).map(Subject::from);
             if subject.is_none() && transition.to == State::Offline {
                 self.shared.health.signs().registry_changed = true;
             }
             self.incidents
                 .apply(&transition, subject.unwrap_or_else(|| Subject::from(&transition)));
-            self.cursor = id;
         }
+        self.cursor = through;
+        self.reconcile(passed_over).await
+    }
+
+    /// Goes by the present state of devices whose transitions or incidents could not be read.
+    async fn reconcile(&mut self, devices: Vec<String>) -> Result<(), StoreError> {
+        let now = self.shared.clock.now().wall;
+        self.look_up(devices).await?.values().for_each(|it| self.incidents.reconcile(now, it));
         Ok(())
     }
 
@@ -175,11 +190,12 @@ impl<'t> Driver<'t> {
         // An alert must not go out ahead of a recovery that is already in the feed.
         let end = self.store.feed_end().await?;
         while self.cursor < end {
-            let entries = self.feed.ready().await?;
-            if entries.is_empty() {
+            let page = self.feed.ready().await?;
+            let is_last = !page.is_full;
+            self.apply(page).await?;
+            if is_last {
                 break;
             }
-            self.apply(entries).await?;
         }
         if take(&mut self.shared.health.signs().registry_changed) {
             let known = self

@@ -158,7 +158,10 @@ impl Worker {
             format!("msg_{}_{}", self.store_id, delivery.id),
             notices.into_iter().map(|it| it.1).collect(),
         );
-        let outcome = self.send(Message { id, created: delivery.created, notices }).await;
+        let outcome = match Vec::is_empty(&notices) {
+            true => Err(Failure::Lasting("none of its notices can be read".to_owned())),
+            false => self.send(Message { id, created: delivery.created, notices }).await,
+        };
         self.pace.attempted(now(), self.is_digest);
 
         (delivery.state, delivery.next_attempt) = match &outcome {

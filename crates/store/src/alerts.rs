@@ -65,6 +65,9 @@ pub trait AlertStore {
     /// The highest id so far, and the incidents that are not settled.
     async fn unsettled_incidents(&self) -> Result<(i64, Vec<Incident>)>;
 
+    /// The id and device of each open incident, even of one that cannot be read.
+    async fn open_incident_devices(&self) -> Result<Vec<(i64, Option<String>)>>;
+
     /// Newest first.
     async fn incidents(&self, scope: &Scope, filter: IncidentFilter) -> Result<Vec<Incident>>;
 

@@ -27,7 +27,7 @@ pub use keyring::{Keyring, Role, Token, new_secret};
 pub use postgres::{
     ClusterStore, Lease, News, Node, NodeState, Postgres, Roster, move_to_postgres, shard_of,
 };
-pub use query::{DeviceFilter, FeedEntry, Period};
+pub use query::{DeviceFilter, FeedEntry, FeedPage, Period};
 pub use readings::{ReadingStore, ReadingsPage, StoredReading};
 pub use sql::SqlStore;
 pub use sql::credentials::Credentials;
@@ -95,7 +95,11 @@ pub trait Store: AlertStore + HistoryStore + ReadingStore + TrendStore + Send + 
     async fn history(&self, key: DeviceKey, before: i64, limit: usize) -> Result<Vec<FeedEntry>>;
 
     /// Transitions in commit order, from after the feed id `after`.
-    async fn feed(&self, scope: &Scope, after: i64, limit: usize) -> Result<Vec<FeedEntry>>;
+    async fn feed(&self, scope: &Scope, after: i64, limit: usize) -> Result<Vec<FeedEntry>> {
+        Ok(self.feed_page(scope, after, limit).await?.entries)
+    }
+
+    async fn feed_page(&self, scope: &Scope, after: i64, limit: usize) -> Result<FeedPage>;
 
     /// The id of the latest transition, or 0.
     async fn feed_end(&self) -> Result<i64>;

@@ -90,3 +90,14 @@ impl Serialize for FeedEntry {
         public.serialize(serializer)
     }
 }
+
+#[derive(Debug)]
+pub struct FeedPage {
+    pub entries: Vec<FeedEntry>,
+    /// The devices of transitions that could not be read.
+    pub passed_over: Vec<String>,
+    /// The last id that was looked at, from which to go on. It passes other tenants' transitions.
+    pub through: i64,
+    /// There may be more.
+    pub is_full: bool,
+}

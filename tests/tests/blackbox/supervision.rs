@@ -51,3 +51,37 @@ fn a_notifier_that_fails_is_a_warning_until_it_delivers() {
     server.wait_for_readiness(200, "notifier webhook is failing: HTTP 503");
     server.wait_for_readiness(200, r#""warnings":[]"#);
 }
+
+#[test]
+fn rows_that_cannot_be_read_stop_nothing_and_hide_no_death() {
+    let hook = Service::start("webhook");
+    let mut server = Server::embedded_with(&hook.section().replace("'1s'", "'600s'"));
+    (0..5).for_each(|n| kill(&server, &format!("n{n}"), json!({ "region": "north" })));
+    kill(&server, "in-a-bad-incident", json!({}));
+    until("the incidents", || server.all("incidents?").len() == 2);
+    let refuse =
+        "CREATE TRIGGER refuse BEFORE INSERT ON incidents BEGIN SELECT raise(FAIL, 'harm'); END";
+    server.database().execute_batch(refuse).unwrap();
+    kill(&server, "in-a-bad-transition", json!({}));
+    server.kill();
+
+    let harm = r#"
+        DROP TRIGGER refuse;
+        UPDATE incidents SET json = replace(json, '"kind":"' || kind, '"kind":"unknown') WHERE in_group IS NULL;
+        UPDATE transitions SET event = 'UNKNOWN' WHERE device_id = 'in-a-bad-transition';
+        UPDATE device_status SET fault = 'unknown', offline_reason = 'UNKNOWN' WHERE device_id = 'n0';
+        INSERT INTO windows (tenant, device_id, began) VALUES ('default', 'no such id', 0);
+        INSERT INTO notices (notifier, json) VALUES ('webhook', 'not JSON');"#;
+    server.database().execute_batch(harm).unwrap();
+    let file = server.directory.path().join("stillup.toml");
+    std::fs::write(&file, std::fs::read_to_string(&file).unwrap().replace("'600s'", "'1s'"))
+        .unwrap();
+    server.start_again();
+    hook.message(2);
+    let mut told: Vec<_> = hook.accepted().iter().map(summary).collect();
+    told.sort();
+    let outage = |id| format!("incident.opened outage in-a-bad-{id}");
+    assert_eq!(told, [outage("incident"), outage("transition"), "incident.opened region".into()]);
+    assert_eq!(server.all("incidents?limit=1").len(), 3);
+    server.wait_for_readiness(200, "2 stored incidents cannot be read");
+}

@@ -41,6 +41,7 @@ conformance!(
     a_record_is_stored_once_in_any_order,
     pruning_keeps_what_is_young_or_unread_and_leaves_no_gap,
     a_nul_in_a_text_holds_up_no_commit,
+    a_tenants_page_of_the_feed_passes_the_others_transitions_once,
 );
 
 pub struct Shard<'s> {
@@ -463,4 +464,17 @@ async fn a_nul_in_a_text_holds_up_no_commit(shard: &mut Shard<'_>) {
     assert_eq!(shard.ids(&Scope::All, DeviceFilter::default()).await, "a");
     let filter = DeviceFilter { prefix: Some("\0".into()), ..DeviceFilter::default() };
     assert_eq!(shard.ids(&Scope::All, filter).await, "");
+}
+
+async fn a_tenants_page_of_the_feed_passes_the_others_transitions_once(shard: &mut Shard<'_>) {
+    for (id, tenant) in [("a", "quiet"), ("b", "busy"), ("c", "busy"), ("d", "busy")] {
+        shard.register(id, tenant, id);
+        shard.beat(id);
+    }
+    shard.commit().await;
+    let page = async |tenant: &str| {
+        let page = shard.store.feed_page(&Scope::Tenant(tenant.into()), 0, 2).await.unwrap();
+        (page.entries.len(), page.through, page.is_full)
+    };
+    assert_eq!([page("quiet").await, page("busy").await], [(1, 4, false), (2, 3, true)]);
 }

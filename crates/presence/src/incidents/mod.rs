@@ -21,7 +21,7 @@ pub use self::incident::{Class, Ending, Incident, Kind, Subject, Told};
 pub use self::maintenance::Window;
 pub use self::notices::{Audience, Notice, NoticeKind};
 use self::watch::Watch;
-use crate::{DeviceKey, Reason, State, Transition};
+use crate::{DeviceKey, Facts, Reason, State, Transition, Trigger};
 
 const NEVER: Timestamp = Timestamp(i64::MAX);
 
@@ -47,7 +47,18 @@ impl Incidents {
     /// `unsettled` are the stored incidents to go on with.
     pub fn new(audiences: Vec<Audience>, last_id: i64, unsettled: Vec<Incident>) -> Self {
         let mut incidents = Self { last_id, ..Self::default() };
-        unsettled.into_iter().for_each(|incident| incidents.index(incident));
+        let groups = unsettled.iter().filter(|it| it.closed.is_none()).map(|it| it.id);
+        let groups: BTreeSet<i64> = groups.collect();
+        for mut incident in unsettled {
+            // Its group could not be read, so nothing speaks for it.
+            if incident.closed.is_none()
+                && incident.group.take_if(|id| !groups.contains(id)).is_some()
+            {
+                incident.seeks_group = true;
+                incidents.changed.insert(incident.id, None);
+            }
+            incidents.index(incident);
+        }
         incidents.set_audiences(audiences);
         incidents
     }
@@ -106,6 +117,27 @@ impl Incidents {
             }
             (State::Inactive, _) | (State::Online | State::Recovering, None) => {}
         }
+    }
+
+    /// Opens or closes a device's outage by its present state, in place of a record that is lost.
+    pub fn reconcile(&mut self, now: Timestamp, device: &Facts) {
+        let Facts { key, id, registration, status, .. } = device;
+        let transition = Transition {
+            key: *key,
+            version: status.version,
+            device_id: id.clone(),
+            tenant: registration.tenant.clone(),
+            region: registration.region.clone(),
+            parent: registration.parent.clone(),
+            at: status.state_changed.min(now),
+            from: status.state,
+            to: status.state,
+            event: Trigger::Heartbeat,
+            reason: status.reason,
+            last_seen: status.last_seen,
+            timeout: status.timeout,
+        };
+        self.apply(&transition, device.into());
     }
 
     /// A device has been registered for longer than its profile's `expect_within`.

@@ -8,7 +8,9 @@ use stillup_protocol::Timestamp;
 use super::facts::{mark, save_cursor, set_mark};
 use super::rows::{self, Columns, DEVICES};
 use super::values::END_WINDOWS;
-use super::{Db, Error, Result, SqlStore, all, execute, execute_for_each, number, params};
+use super::{
+    Db, Error, Result, SqlStore, all, all_readable, execute, execute_for_each, number, params,
+};
 use crate::{
     AlertStore, Delivery, DeliveryState, INCIDENTS_FOLLOWER, IncidentBatch, IncidentFilter,
 };
@@ -21,8 +23,13 @@ fn to_json(value: &impl serde::Serialize) -> Result<String> {
     serde_json::to_string(value).map_err(Error::new)
 }
 
-fn from_json<T: serde::de::DeserializeOwned>(row: &mut Columns<'_>) -> Result<T> {
-    serde_json::from_str(&row.get::<String>()?).map_err(Error::new)
+/// From a row of an id and JSON.
+fn from_json<T: serde::de::DeserializeOwned>(mut row: Columns<'_>) -> Result<(i64, T)> {
+    Ok((row.get()?, serde_json::from_str(&row.get::<String>()?).map_err(Error::new)?))
+}
+
+fn incident(row: Columns<'_>) -> Result<Incident> {
+    from_json(row).map(|(_, incident)| incident)
 }
 
 fn commit(db: Db<'_>, batch: &IncidentBatch) -> Result<()> {
@@ -67,15 +74,28 @@ fn incidents(db: Db<'_>, scope: &Scope, filter: &IncidentFilter) -> Result<Vec<I
         _ => "in_group IS NULL",
     };
     let sql = format!(
-        "SELECT json FROM incidents WHERE {narrowed} AND (?3 IS NULL OR in_group = ?3)
+        "SELECT id, json FROM incidents WHERE {narrowed} AND (?3 IS NULL OR in_group = ?3)
              AND (?4 IS NULL OR (closed IS NULL) = ?4) AND (?5 IS NULL OR kind = ?5)
              AND (?6 IS NULL OR tenant = ?6) AND (?7 IS NULL OR tenant = ?7 OR tenant IS NULL) AND id < ?8
          ORDER BY id DESC LIMIT ?9"
     );
     let (kind, before) = (kind.map(Kind::as_str), before.unwrap_or(i64::MAX));
-    let values =
-        params![*id, device, *group, *open, kind, tenant, scope.tenant(), before, *limit as i64];
-    all(db, &sql, values, |mut row| from_json(&mut row))
+    let mut asked = *limit;
+    loop {
+        let values =
+            params![*id, device, *group, *open, kind, tenant, scope.tenant(), before, asked as i64];
+        let (incidents, unreadable) = all_readable(db, &sql, values, "incident", incident)?;
+        // A page that is short would pass for the last.
+        if limit + unreadable <= asked {
+            return Ok(incidents);
+        }
+        asked = limit + unreadable;
+    }
+}
+
+fn unsettled(db: Db<'_>) -> Result<Vec<Incident>> {
+    let sql = "SELECT id, json FROM incidents WHERE NOT settled";
+    all_readable(db, sql, params![], "incident", incident).map(|(incidents, _)| incidents)
 }
 
 fn window(mut row: Columns<'_>) -> Result<Window> {
@@ -126,14 +146,12 @@ impl AlertStore for SqlStore {
     }
 
     async fn unsettled_incidents(&self) -> crate::Result<(i64, Vec<Incident>)> {
-        self.snapshot(|db| {
-            let unsettled =
-                all(db, "SELECT json FROM incidents WHERE NOT settled", params![], |mut row| {
-                    from_json(&mut row)
-                })?;
-            Ok((mark(db, LAST_ID)?, unsettled))
-        })
-        .await
+        self.snapshot(|db| Ok((mark(db, LAST_ID)?, unsettled(db)?))).await
+    }
+
+    async fn open_incident_devices(&self) -> crate::Result<Vec<(i64, Option<String>)>> {
+        let sql = "SELECT id, device_id FROM incidents WHERE NOT settled AND closed IS NULL";
+        self.read(|db| all(db, sql, params![], |mut row| Ok((row.get()?, row.get()?)))).await
     }
 
     async fn incidents(
@@ -181,7 +199,11 @@ impl AlertStore for SqlStore {
     async fn windows(&self, scope: &Scope, ending_after: Timestamp) -> crate::Result<Vec<Window>> {
         let sql = "SELECT * FROM windows WHERE (until IS NULL OR until > ?1) AND (?2 IS NULL OR tenant = ?2) ORDER BY id";
         let scope = scope.clone();
-        self.read(move |db| all(db, sql, params![ending_after.0, scope.tenant()], window)).await
+        self.read(move |db| {
+            let values = params![ending_after.0, scope.tenant()];
+            Ok(all_readable(db, sql, values, "maintenance window", window)?.0)
+        })
+        .await
     }
 
     async fn notices(
@@ -194,9 +216,12 @@ impl AlertStore for SqlStore {
         let sql = format!(
             "SELECT id, json FROM notices WHERE delivery {of_delivery} AND notifier = ?2 ORDER BY id LIMIT ?3"
         );
-        let (notifier, notice) =
-            (notifier.to_owned(), |mut row: Columns<'_>| Ok((row.get()?, from_json(&mut row)?)));
-        self.read(move |db| all(db, &sql, params![delivery, &notifier, limit as i64], notice)).await
+        let notifier = notifier.to_owned();
+        self.read(move |db| {
+            let values = params![delivery, &notifier, limit as i64];
+            Ok(all_readable(db, &sql, values, "notice", from_json)?.0)
+        })
+        .await
     }
 
     async fn seal(&self, notifier: &str, through: i64, now: Timestamp) -> crate::Result<()> {
@@ -224,8 +249,11 @@ impl AlertStore for SqlStore {
         let sql = "SELECT * FROM deliveries WHERE (?1 IS NULL OR notifier = ?1) AND (?2 IS NULL OR state = ?2) AND id < ?3
                    ORDER BY id DESC LIMIT ?4";
         let (notifier, state) = (notifier.map(str::to_owned), state.map(DeliveryState::as_str));
-        self.read(move |db| all(db, sql, params![&notifier, state, before, limit as i64], delivery))
-            .await
+        self.read(move |db| {
+            let values = params![&notifier, state, before, limit as i64];
+            Ok(all_readable(db, sql, values, "notification", delivery)?.0)
+        })
+        .await
     }
 
     async fn notice_counts(

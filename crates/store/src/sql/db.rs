@@ -2,7 +2,8 @@
 //! SQLite's rules for types.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, ToSql, params_from_iter};
@@ -123,6 +124,35 @@ pub(crate) fn all<'v, T>(
     read: impl Fn(Columns<'_>) -> Result<T>,
 ) -> Result<Vec<T>> {
     all_for_each(db, sql, [values], read)
+}
+
+/// Like [`all`], but a row that cannot be read is logged and left out, so that it stops no other.
+/// Also returns how many those are. The first column must be the row's id.
+pub(crate) fn all_readable<'v, T>(
+    db: Db<'_>,
+    sql: &str,
+    values: impl IntoIterator<Item: Into<Value<'v>>>,
+    what: &'static str,
+    read: impl Fn(Columns<'_>) -> Result<T>,
+) -> Result<(Vec<T>, usize)> {
+    let rows = all(db, sql, values, |row| {
+        let id = row.clone().get()?;
+        Ok(read(row).inspect_err(|Error(why)| log_unreadable(what, id, why)).ok())
+    })?;
+    let found = rows.len();
+    let readable: Vec<T> = rows.into_iter().flatten().collect();
+    let unreadable = found - readable.len();
+    Ok((readable, unreadable))
+}
+
+/// Each row once, and no more than a screenful in all.
+fn log_unreadable(what: &'static str, id: i64, why: &StoreError) {
+    const AT_MOST: usize = 100;
+    static LOGGED: Mutex<BTreeSet<(&str, i64)>> = Mutex::new(BTreeSet::new());
+    let mut logged = LOGGED.lock().unwrap_or_else(PoisonError::into_inner);
+    if logged.len() < AT_MOST && logged.insert((what, id)) {
+        tracing::error!("the stored {what} {id} cannot be read, and is passed over: {why}");
+    }
 }
 
 /// Runs a statement once for each list of values, with one round trip for them all.

@@ -6,8 +6,8 @@ use stillup_presence::{Checkpoint, Counts, DeviceKey, Facts, Scope, Spell};
 use stillup_protocol::{DeviceConfig, DeviceId, Moment, Span, Timestamp};
 
 use super::rows::{self, Columns, DEVICES, TRANSITIONS};
-use super::{Db, Result, all, all_for_each, execute, number, params};
-use crate::{FeedEntry, Period, Resume};
+use super::{Db, Result, all, all_for_each, all_readable, execute, number, params};
+use crate::{FeedEntry, FeedPage, Period, Resume};
 
 pub(super) fn mark(db: Db<'_>, name: &str) -> Result<i64> {
     number(db, "SELECT value FROM marks WHERE name = ?", [name])
@@ -83,13 +83,28 @@ pub fn tenant_counts(db: Db<'_>, shard: Option<i16>) -> Result<BTreeMap<String, 
 
 pub fn history(db: Db<'_>, key: DeviceKey, before: i64, limit: usize) -> Result<Vec<FeedEntry>> {
     let sql = format!("{TRANSITIONS} WHERE key = ? AND +id < ? ORDER BY version DESC LIMIT ?");
-    all(db, &sql, params![key.0, before, limit as i64], rows::feed_entry)
+    let values = params![key.0, before, limit as i64];
+    Ok(all_readable(db, &sql, values, "transition", rows::feed_entry)?.0)
 }
 
-pub fn feed(db: Db<'_>, scope: &Scope, after: i64, limit: usize) -> Result<Vec<FeedEntry>> {
-    let sql =
-        format!("{TRANSITIONS} WHERE id > ?1 AND (?2 IS NULL OR tenant = ?2) ORDER BY id LIMIT ?3");
-    all(db, &sql, params![after, scope.tenant(), limit as i64], rows::feed_entry)
+pub fn feed(db: Db<'_>, scope: &Scope, after: i64, limit: usize) -> Result<FeedPage> {
+    let rest = "WHERE id > ?1 AND (?2 IS NULL OR tenant = ?2) ORDER BY id LIMIT ?3";
+    let values = params![after, scope.tenant(), limit as i64];
+    let sql = format!("{TRANSITIONS} {rest}");
+    let (entries, unreadable) =
+        all_readable(db, &sql, values.clone(), "transition", rows::feed_entry)?;
+    let (mut through, is_full) =
+        (entries.last().map(|it| it.id), entries.len() + unreadable == limit);
+    let mut passed_over = Vec::new();
+    if unreadable > 0 {
+        let sql = format!("SELECT id, device_id FROM transitions {rest}");
+        for (id, device) in all(db, &sql, values, |mut row| Ok((row.get()?, row.get().ok())))? {
+            through = Some(id);
+            passed_over.extend(device.filter(|_| entries.iter().all(|it| it.id != id)));
+        }
+    }
+    let through = through.filter(|_| is_full).map_or_else(|| feed_end(db), Ok)?.max(after);
+    Ok(FeedPage { entries, passed_over, through, is_full })
 }
 
 pub fn feed_end(db: Db<'_>) -> Result<i64> {

@@ -20,11 +20,12 @@ use stillup_presence::{Counts, DeviceKey, Facts, Scope, Spell};
 use stillup_protocol::{DeviceConfig, DeviceId};
 
 pub(crate) use self::db::{
-    Db, Error, Result, Value, all, all_for_each, execute, execute_for_each, number, params,
+    Db, Error, Result, Value, all, all_for_each, all_readable, execute, execute_for_each, number,
+    params,
 };
 use crate::postgres::{self, Pool};
 use crate::sqlite::{self, Files};
-use crate::{Batch, DeviceFilter, FeedEntry, Lease, Period, Resume, Store, StoreError};
+use crate::{Batch, DeviceFilter, FeedEntry, FeedPage, Lease, Period, Resume, Store, StoreError};
 
 #[derive(Clone)]
 pub struct SqlStore {
@@ -142,9 +143,9 @@ impl Store for SqlStore {
         self.read(move |db| facts::history(db, key, before, limit)).await
     }
 
-    async fn feed(&self, scope: &Scope, after: i64, limit: usize) -> crate::Result<Vec<FeedEntry>> {
+    async fn feed_page(&self, scope: &Scope, after: i64, limit: usize) -> crate::Result<FeedPage> {
         let scope = scope.clone();
-        self.read(move |db| facts::feed(db, &scope, after, limit)).await
+        self.snapshot(move |db| facts::feed(db, &scope, after, limit)).await
     }
 
     async fn feed_end(&self) -> crate::Result<i64> {

@@ -5,7 +5,7 @@ use stillup_protocol::Timestamp;
 
 use super::facts::{last_id, mark, set_mark};
 use super::rows::Columns;
-use super::{Db, Error, Result, SqlStore, all, execute, number, params};
+use super::{Db, Result, SqlStore, all, execute, number, params};
 use crate::{Period, ReadingStore, ReadingsPage, StoredReading};
 
 pub(super) const READINGS: &str = "SELECT id, device_id, tenant, at, json, uncertain FROM readings";
@@ -20,7 +20,8 @@ pub(super) fn reading(mut row: Columns<'_>) -> Result<StoredReading> {
         device_id: row.word()?,
         tenant: row.get()?,
         at: Timestamp(row.get()?),
-        values: RawValue::from_string(row.get()?).map_err(Error::new)?,
+        // Leaving the row out would end a page early.
+        values: RawValue::from_string(row.get()?).unwrap_or_default(),
         uncertain: row.get()?,
     })
 }

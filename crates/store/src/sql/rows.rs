@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use stillup_presence::{
-    DeviceKey, DeviceStatus, Facts, Losses, RareStatus, Registration, Transition,
+    DeviceKey, DeviceStatus, Facts, Losses, RareStatus, Reason, Registration, State, Transition,
 };
-use stillup_protocol::{Fault, Moment, Span, Timestamp};
+use stillup_protocol::{Fault, FaultCause, Moment, Span, Timestamp};
 
 use super::{Error, Result};
 use crate::{FeedEntry, Observation};
@@ -26,6 +26,7 @@ pub const TRANSITIONS: &str = "
     FROM transitions";
 
 /// Reads a row from left to right.
+#[derive(Clone)]
 pub(crate) struct Columns<'r> {
     row: &'r dyn Row,
     next: usize,
@@ -77,8 +78,17 @@ impl<'r> Columns<'r> {
         Ok(self.get::<Option<Parsed<T>>>()?.map(|parsed| parsed.0))
     }
 
+    /// A word that this version does not know is taken for `otherwise`.
+    fn word_or<T: FromStr + Copy>(&mut self, otherwise: T) -> Result<Option<T>> {
+        self.next += 1;
+        Ok(match self.row.value(self.next - 1)? {
+            ValueRef::Null => None,
+            value => Some(value.as_str().ok().and_then(|it| it.parse().ok()).unwrap_or(otherwise)),
+        })
+    }
+
     fn fault(&mut self) -> Result<Option<Fault>> {
-        let (cause, detail) = (self.optional_word()?, self.get::<Option<Arc<str>>>()?);
+        let (cause, detail) = (self.word_or(FaultCause::Other)?, self.get::<Option<Arc<str>>>()?);
         Ok(cause.map(|cause| Fault { cause, detail: detail.unwrap_or_default() }))
     }
 }
@@ -98,8 +108,9 @@ pub fn facts(mut row: Columns<'_>) -> Result<Facts> {
             config_version: row.get()?,
         }),
         status: DeviceStatus {
-            state: row.word()?,
-            reason: row.optional_word()?,
+            // A device that is left out would never be judged again. One that is ONLINE is.
+            state: row.word_or(State::Online)?.unwrap_or(State::Online),
+            reason: row.word_or(Reason::Timeout)?,
             version: row.get()?,
             state_changed: Timestamp(row.get()?),
             last_seen: row.optional(Timestamp)?,
