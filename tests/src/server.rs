@@ -129,9 +129,17 @@ impl Server {
     }
 
     pub fn start_again(&mut self) {
-        self.process = Process::spawn(&mut Self::command(&self.directory));
+        self.start_again_with(|_| ());
+    }
+
+    /// `prepare` may change or replace the command.
+    pub fn start_again_with<T>(&mut self, prepare: impl FnOnce(&mut Command) -> T) -> T {
+        let mut command = Self::command(&self.directory);
+        let prepared = prepare(&mut command);
+        self.process = Process::spawn(&mut command);
         wait_for_port(self.http_port);
         self.wait_until_ready();
+        prepared
     }
 
     pub fn request(&self, method: &str, path: &str) -> ureq::http::request::Builder {

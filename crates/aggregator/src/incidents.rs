@@ -15,6 +15,8 @@ use crate::{Duty, Feed, Shared, Task};
 const TICK: Span = Span::secs(1);
 /// A turn that takes longer has stalled.
 const LONGEST_TURN: Span = Span::secs(20);
+/// Less is put down to the time between reading one clock and the other.
+const CLOCK_STEP: Span = Span::millis(500);
 const NEVER_HEARD_INTERVAL: Span = Span::secs(2);
 const BURST: usize = 2000;
 /// In tenths of a tick.
@@ -42,6 +44,10 @@ struct Driver<'t> {
     committed: i64,
     watched: Stamp,
     looked_for_unheard: Stamp,
+    /// The last reading of the clocks, against which a step shows.
+    clocks: Stamp,
+    /// Transitions up to this one were stored before the driver began.
+    backlog_end: i64,
 }
 
 /// After any error it starts over from what is committed, so nothing is half done.
@@ -83,6 +89,7 @@ impl<'t> Driver<'t> {
         incidents.set_windows(store.windows(&Scope::All, now.wall).await?);
         last_listened.inspect(|until| incidents.watch(now.wall, now.wall - *until, true));
         let cursor = store.cursor(INCIDENTS_FOLLOWER).await?;
+        let backlog_end = store.feed_end().await?;
         shared.health.signs().registry_changed = true;
         let feed = Feed::new(shared.clone(), Scope::All, cursor);
         let mut driver = Self {
@@ -95,6 +102,8 @@ impl<'t> Driver<'t> {
             committed: -1,
             watched: now,
             looked_for_unheard: now,
+            clocks: now,
+            backlog_end,
         };
         driver.reconcile(unreadable.into_iter().filter_map(|(_, device)| device).collect()).await?;
         Ok(driver)
@@ -111,16 +120,25 @@ impl<'t> Driver<'t> {
             self.advance().await?;
             self.task.set_failure(None);
             answer.take().map(|(reply, applied)| reply.send(applied));
-            let wait = self
-                .incidents
-                .next_deadline()
-                .map_or(TICK, |due| (due - self.shared.clock.now().wall).min(TICK));
+            let now = self.now().wall;
+            let wait = self.incidents.next_deadline().map_or(TICK, |due| (due - now).min(TICK));
             tokio::select! {
                 page = self.feed.next_page() => self.apply(page?).await?,
                 Some((request, reply)) = requests.recv() => answer = Some((reply, self.serve(request).await?)),
                 () = tokio::time::sleep(wait.duration()) => {}
             }
         }
+    }
+
+    /// Every reading of the clocks goes through here, so that no wait is judged across a step.
+    fn now(&mut self) -> Stamp {
+        let now = self.shared.clock.now();
+        let before = std::mem::replace(&mut self.clocks, now);
+        let step = (now.wall - before.wall) - (now.moment - before.moment);
+        if step.0.abs() > CLOCK_STEP.0 {
+            self.incidents.clock_stepped(step);
+        }
+        now
     }
 
     /// Incidents share the store's one writer, and a burst of verdicts goes first.
@@ -134,7 +152,7 @@ impl<'t> Driver<'t> {
     }
 
     async fn serve(&mut self, request: Request) -> Result<bool, StoreError> {
-        let now = self.shared.clock.now().wall;
+        let now = self.now().wall;
         match request {
             Request::Acknowledge(id) => return Ok(self.incidents.acknowledge(now, id)),
             Request::ReloadAudiences => {
@@ -154,13 +172,15 @@ impl<'t> Driver<'t> {
             entries.iter().map(|entry| &entry.transition).filter(|it| it.to == State::Offline);
         let known = self.look_up(offline.map(|it| it.device_id.to_string()).collect()).await?;
         self.incidents.set_census(self.shared.health.signs().census);
-        for FeedEntry { transition, .. } in entries {
+        let now = self.now().wall;
+        for FeedEntry { id, transition } in entries {
             let subject = known.get(&transition.key).map(Subject::from);
             if subject.is_none() && transition.to == State::Offline {
                 self.shared.health.signs().registry_changed = true;
             }
-            self.incidents
-                .apply(&transition, subject.unwrap_or_else(|| Subject::from(&transition)));
+            let at = if id <= self.backlog_end { transition.at.min(now) } else { now };
+            let subject = subject.unwrap_or_else(|| Subject::from(&transition));
+            self.incidents.apply_at(at, &transition, subject);
         }
         self.cursor = through;
         self.reconcile(passed_over).await
@@ -168,7 +188,7 @@ impl<'t> Driver<'t> {
 
     /// Goes by the present state of devices whose transitions or incidents could not be read.
     async fn reconcile(&mut self, devices: Vec<String>) -> Result<(), StoreError> {
-        let now = self.shared.clock.now().wall;
+        let now = self.now().wall;
         self.look_up(devices).await?.values().for_each(|it| self.incidents.reconcile(now, it));
         Ok(())
     }
@@ -204,7 +224,8 @@ impl<'t> Driver<'t> {
             self.incidents.refresh(self.watched.wall, |key| known.get(&key).map(Subject::from));
             self.serve(Request::ReloadWindows).await?;
         }
-        let notices = self.incidents.advance(self.shared.clock.now().wall);
+        let now = self.now().wall;
+        let notices = self.incidents.advance(now);
         let batch = IncidentBatch {
             cursor: self.cursor,
             incidents: self.incidents.take_changed(),
@@ -223,7 +244,7 @@ impl<'t> Driver<'t> {
 
     /// Whether verdicts are paused now.
     fn watch(&mut self) -> bool {
-        let now = self.shared.clock.now();
+        let now = self.now();
         let (readiness, span) =
             (self.shared.health.readiness(now.moment), now.moment - self.watched.moment);
         // If we ourselves were not run for long, neither was the rest.

@@ -16,6 +16,8 @@ use crate::{Failure, Message, Notifier, alertmanager};
 const NOTICES_PER_MESSAGE: usize = 20_000;
 /// A notice that could not be delivered for this long is no longer news.
 const GIVE_UP: Span = Span::hours(72);
+/// Nor is one given up with fewer, whatever the clock says. It is one an hour, for that time.
+const FEWEST_ATTEMPTS: u32 = 72;
 const DOUBTFUL_ATTEMPTS: u32 = 7;
 /// Enough to know the last minute, at any service's rate.
 const RECENT_DELIVERIES: usize = 120;
@@ -166,7 +168,9 @@ impl Worker {
 
         (delivery.state, delivery.next_attempt) = match &outcome {
             Ok(_) => (DeliveryState::Sent, None),
-            Err(Failure::Passing { retry_after, .. }) if now() - newest < GIVE_UP => {
+            Err(Failure::Passing { retry_after, .. })
+                if now() - newest < GIVE_UP || delivery.attempts < FEWEST_ATTEMPTS =>
+            {
                 (DeliveryState::Pending, Some(now() + backoff(delivery.attempts, *retry_after)))
             }
             Err(Failure::Doubtful(_)) if delivery.attempts < DOUBTFUL_ATTEMPTS => {

@@ -265,3 +265,23 @@ fn what_waits_for_one_tenant_never_goes_to_anothers_notifier() {
     kill(&server, "b", json!({ "tenant": "beta" }));
     assert_eq!(summary(&beta.message(0)), "incident.opened outage b");
 }
+
+#[test]
+#[ignore = "needs faketime; run tests/run"]
+fn a_step_of_the_servers_clock_neither_holds_an_alert_back_nor_sends_a_blip() {
+    let hook = Service::start("webhook");
+    let mut server = Server::embedded_with(&hook.section().replace("'1s'", "'5s'"));
+    server.kill();
+    let clock = server.start_again_with(FakeClock::under);
+    let open = |id| {
+        kill(&server, id, json!({}));
+        until("its incident", || server.all(&format!("incidents?device={id}")).len() == 1);
+    };
+    open("blip");
+    clock.set_off_by(200);
+    pause(1.5);
+    revive(&server, "blip");
+    open("dead");
+    clock.set_off_by(-200);
+    assert_eq!(summary(&hook.message(0)), "incident.opened outage dead");
+}

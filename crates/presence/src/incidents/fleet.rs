@@ -38,6 +38,11 @@ impl Fleet {
         }
     }
 
+    pub fn forget_recent(&mut self) {
+        *self =
+            Self { census: self.census, open: std::mem::take(&mut self.open), ..Self::default() };
+    }
+
     fn forget(&mut self, id: i64) {
         self.expiries.remove(&id).inspect(|expires| _ = self.recent.remove(&(*expires, id)));
         self.unoffered.remove(&id);

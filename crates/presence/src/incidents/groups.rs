@@ -6,7 +6,6 @@ use std::sync::Arc;
 use stillup_protocol::{DeviceId, FaultCause, Span, Timestamp};
 
 use super::{Class, Ending, Incident, Incidents, Kind, NEVER, Subject};
-use crate::Transition;
 
 /// Outages within one timeout of each other that make a group.
 const REGION_SIZE: usize = 5;
@@ -73,6 +72,10 @@ impl Groups {
     pub fn has_counted(&self, group: i64, outage: &Incident) -> bool {
         let counted = self.counted.get(&group).zip(outage.subject.device.as_ref());
         counted.is_some_and(|(counted, device)| counted.contains(device))
+    }
+
+    pub fn shift(&mut self, by: Span) {
+        self.flaps.values_mut().flatten().for_each(|expires| *expires += by);
     }
 
     pub fn take_members(&mut self, group: i64) -> Vec<i64> {
@@ -187,9 +190,9 @@ impl Incidents {
         }
     }
 
-    pub(super) fn stir_unstable(&mut self, transition: &Transition) {
-        if let Some(&id) = self.groups.open.get(&Place::Device(transition.device_id.clone())) {
-            self.change(id).stirred = transition.at;
+    pub(super) fn stir_unstable(&mut self, device: &DeviceId, at: Timestamp) {
+        if let Some(&id) = self.groups.open.get(&Place::Device(device.clone())) {
+            self.change(id).stirred = at;
         }
     }
 

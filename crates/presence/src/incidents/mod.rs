@@ -3,6 +3,7 @@
 //! Every outage is an incident. A bus, a region, the fleet or an unstable device is an incident
 //! too, which speaks for the outages in it until it closes.
 
+mod clock_steps;
 mod fleet;
 mod groups;
 mod incident;
@@ -78,7 +79,11 @@ impl Incidents {
 
     /// Takes the next transition of the feed. `subject` is its device as it is known now.
     pub fn apply(&mut self, transition: &Transition, subject: Subject) {
-        let at = transition.at;
+        self.apply_at(transition.at, transition, subject);
+    }
+
+    /// Waits count from `at`. The transition's own time is only a label, perhaps by another clock.
+    pub fn apply_at(&mut self, at: Timestamp, transition: &Transition, subject: Subject) {
         let known = self.by_device.get(&transition.device_id).copied();
         // The id may have passed to a new device.
         let known = known.filter(|id| {
@@ -88,9 +93,12 @@ impl Incidents {
             }
             is_same
         });
-        self.stir_unstable(transition);
+        self.stir_unstable(&transition.device_id, at);
         match (transition.to, known) {
-            (State::Online, Some(id)) => self.close(id, at, Ending::Recovered),
+            (State::Online, Some(id)) => {
+                self.close(id, at, Ending::Recovered);
+                self.change(id).closed = Some((transition.at, Ending::Recovered));
+            }
             (State::Recovering | State::Offline, Some(id)) => {
                 self.change(id).recovering = transition.to == State::Recovering;
                 self.stir_group(id, at);
@@ -109,7 +117,9 @@ impl Incidents {
             (State::Offline, None) => {
                 let id = self.open(Kind::Outage, subject, at, transition.timeout);
                 let outage = self.change(id);
-                (outage.reason, outage.last_seen) = (transition.reason, transition.last_seen);
+                outage.opened = transition.at;
+                outage.reason = transition.reason;
+                outage.last_seen = transition.last_seen;
                 match self.is_muted(&self.live[&id], at) {
                     true => self.change(id).seeks_group = true,
                     false => self.find_group(id, true),
@@ -200,6 +210,7 @@ impl Incidents {
             if !self.live.contains_key(&id) {
                 continue;
             }
+            self.bring_back_from_future(id, now);
             let incident = &self.live[&id];
             if incident.seeks_group && incident.closed.is_none() && !self.is_muted(incident, now) {
                 let incident = self.change(id);

@@ -19,6 +19,12 @@ pub(super) struct Watch {
     clear: Span,
 }
 
+impl Watch {
+    pub fn shift(&mut self, by: Span) {
+        self.deaf.iter_mut().for_each(|(ended, _)| *ended += by);
+    }
+}
+
 impl Incidents {
     /// Says whether the aggregator could give verdicts for the `span` that ends `now`.
     pub fn watch(&mut self, now: Timestamp, span: Span, deaf: bool) {

@@ -254,3 +254,33 @@ fn a_regions_window_does_not_hide_a_sensor_that_stands_elsewhere() {
     desk.wait(100);
     desk.expect(&["10 outage n1 opened 1"]);
 }
+
+#[test]
+fn stepping_the_clock_changes_no_wait() {
+    for by in [-3600, 3600] {
+        let mut desk = Desk::new(vec![Audience {
+            remind_every: Some(Span::secs(100)),
+            ..Audience::of_everything("")
+        }]);
+        ["a", "blip"].iter().for_each(|id| desk.down(id));
+        desk.wait(5);
+        desk.now += Span::secs(by);
+        desk.incidents.clock_stepped(Span::secs(by));
+        desk.wait(2);
+        desk.up("blip");
+        desk.wait(110);
+        let told = |secs, what| format!("{} outage a {what} 0", by + secs);
+        desk.expect(&[&told(10, "opened"), &told(110, "reminder")]);
+    }
+}
+
+#[test]
+fn a_clock_that_is_set_back_across_a_restart_delays_an_alert_by_one_wait() {
+    let mut desk = Desk::plain();
+    desk.down("a");
+    desk.wait(5);
+    desk.now = Timestamp(-3_600_000);
+    desk.restart();
+    desk.wait(20);
+    desk.expect(&["-3590 outage a opened 0"]);
+}
