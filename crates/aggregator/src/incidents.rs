@@ -4,10 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 use std::sync::Arc;
 
-use stillup_presence::incidents::{Incidents, Subject};
-use stillup_presence::{DeviceKey, Facts, Scope, State};
+use stillup_presence::incidents::{DEAF_WINDOW, Incidents, Kind, Subject};
+use stillup_presence::{DeviceKey, Facts, Scope, Spell, State};
 use stillup_protocol::{DeviceId, Span, Stamp, Timestamp};
-use stillup_store::{FeedEntry, FeedPage, INCIDENTS_FOLLOWER, IncidentBatch, Store, StoreError};
+use stillup_store::{
+    FeedEntry, FeedPage, INCIDENTS_FOLLOWER, IncidentBatch, IncidentFilter, Period, Store,
+    StoreError,
+};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{Duty, Feed, Shared, Task};
@@ -71,6 +74,16 @@ pub(crate) async fn run(
     }
 }
 
+/// The recent ones before `until`, oldest first. In a crash loop they add up to deafness.
+async fn untold_spells(store: &dyn Store, until: Timestamp) -> Result<Vec<Spell>, StoreError> {
+    let filter = IncidentFilter { kind: Some(Kind::Deaf), limit: 1, ..IncidentFilter::default() };
+    let told = store.incidents(&Scope::All, filter).await?.pop().and_then(|it| it.closed);
+    let mut spells = store.spells(Period { from: until - DEAF_WINDOW, to: until }, PAGE).await?;
+    spells.retain(|spell| spell.to <= until && told.is_none_or(|(closed, _)| spell.from >= closed));
+    spells.reverse();
+    Ok(spells)
+}
+
 impl<'t> Driver<'t> {
     async fn start(
         task: &'t Task,
@@ -87,7 +100,13 @@ impl<'t> Driver<'t> {
         let mut incidents =
             Incidents::new(shared.rules.borrow().audiences.clone(), last_id, unsettled);
         incidents.set_windows(store.windows(&Scope::All, now.wall).await?);
-        last_listened.inspect(|until| incidents.watch(now.wall, now.wall - *until, true));
+        incidents.restore_flaps(store.incidents_with_flaps(now.wall).await?);
+        if let Some(until) = last_listened {
+            for Spell { from, to } in untold_spells(&*store, until).await? {
+                incidents.watch(to, to - from, true);
+            }
+            incidents.watch(now.wall, now.wall - until, true);
+        }
         let cursor = store.cursor(INCIDENTS_FOLLOWER).await?;
         let backlog_end = store.feed_end().await?;
         shared.health.signs().registry_changed = true;

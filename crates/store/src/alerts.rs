@@ -65,6 +65,9 @@ pub trait AlertStore {
     /// The highest id so far, and the incidents that are not settled.
     async fn unsettled_incidents(&self) -> Result<(i64, Vec<Incident>)>;
 
+    /// Those whose count of flaps still holds, oldest first.
+    async fn incidents_with_flaps(&self, now: Timestamp) -> Result<Vec<Incident>>;
+
     /// The id and device of each open incident, even of one that cannot be read.
     async fn open_incident_devices(&self) -> Result<Vec<(i64, Option<String>)>>;
 
@@ -138,7 +141,7 @@ pub fn incident_json(incident: &Incident) -> Value {
         "acknowledged": incident.acknowledged,
         "notified": incident.notified,
         "flapping": incident.flapping,
-    "group": incident.group,
+        "group": incident.group,
         "count": incident.size,
         "devices": incident.listed,
     })

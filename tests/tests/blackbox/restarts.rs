@@ -119,3 +119,48 @@ fn while_the_database_is_locked_nothing_is_announced_and_nothing_is_lost() {
     assert_eq!(server.readings("a")[0]["values"]["level"], 3);
     server.wait_until_ready();
 }
+
+#[test]
+fn a_device_that_flaps_across_restarts_is_called_unstable() {
+    let mut server = Server::embedded_with("profile.quick = { period = '10m', confirmations = 1 }");
+    server.ok("PUT", "devices/a", r#"{"profile":"quick"}"#);
+    for outages in 1..=4 {
+        server.kill();
+        server.start_again();
+        server.ok("POST", "devices/a/heartbeat", "");
+        server.ok("POST", "devices/a/offline", "");
+        until("its incident", || server.all("incidents?device=a&kind=outage").len() == outages);
+    }
+    assert_eq!(server.all("incidents?kind=unstable").len(), 1);
+}
+
+#[test]
+fn brief_stops_that_add_up_to_a_minute_are_deafness() {
+    let mut server = Server::embedded();
+    server.ok("POST", "devices/a/heartbeat", "");
+    assert_eq!(server.process.stop(Signal::TERM), Some(0));
+    let earlier_stops =
+        "INSERT INTO spells SELECT wall - column1 * 1000, wall - column1 * 1000 + 25000
+                         FROM shards, (VALUES (200), (150), (100))";
+    server.database().execute_batch(earlier_stops).unwrap();
+    server.start_again();
+    until("the incident", || server.all("incidents?kind=deaf").len() == 1);
+}
+
+#[test]
+fn a_crash_in_every_period_hides_no_death_and_invents_none() {
+    let mut server = Server::embedded_with("profile.slow.period = '4s'");
+    for id in ["alive", "dead"] {
+        server.ok("PUT", &format!("devices/{id}"), r#"{"profile":"slow"}"#);
+        server.ok("POST", &format!("devices/{id}/heartbeat"), "");
+    }
+    let is_found = (0..12).any(|_| {
+        pause(3.5);
+        server.kill();
+        server.start_again();
+        server.ok("POST", "devices/alive/heartbeat", "");
+        server.get("devices/dead")["state"] == "OFFLINE"
+    });
+    assert!(is_found);
+    assert_eq!(server.story("alive"), "ONLINE");
+}

@@ -23,7 +23,7 @@ impl Incidents {
             self.change(id).wait_starts().for_each(|start| *start += by);
         }
         self.wakes.clear();
-        self.groups.shift(by);
+        self.flaps.shift(by);
         self.watch.shift(by);
         self.fleet.forget_recent();
     }

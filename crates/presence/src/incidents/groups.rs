@@ -3,17 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use stillup_protocol::{DeviceId, FaultCause, Span, Timestamp};
+use stillup_protocol::{DeviceId, FaultCause, Timestamp};
 
+use super::flaps::FLAPS;
 use super::{Class, Ending, Incident, Incidents, Kind, NEVER, Subject};
 
 /// Outages within one timeout of each other that make a group.
 const REGION_SIZE: usize = 5;
 const BUS_SIZE: usize = 3;
 const BUS_SIZE_IF_GONE: usize = 2;
-/// A device is unstable from its fourth outage in 20 timeouts, until 10 pass with no transition.
-const FLAPS: usize = 4;
-const FLAP_TIMEOUTS: i64 = 20;
+/// What is unstable has settled once this many timeouts pass with no transition.
 const SETTLE_TIMEOUTS: i64 = 10;
 /// The longest that a group which is flapping, or mostly back, speaks for one that stays down.
 const LASTING_TIMEOUTS: i64 = 10;
@@ -28,9 +27,6 @@ pub(super) struct Groups {
     counted: BTreeMap<i64, BTreeSet<DeviceId>>,
     /// Recent outages that are in no group.
     loose: BTreeMap<Place, Vec<i64>>,
-    /// When each recent outage of a place stops counting as a flap.
-    flaps: BTreeMap<Place, Vec<Timestamp>>,
-    sweep_flaps_at: usize,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -74,26 +70,8 @@ impl Groups {
         counted.is_some_and(|(counted, device)| counted.contains(device))
     }
 
-    pub fn shift(&mut self, by: Span) {
-        self.flaps.values_mut().flatten().for_each(|expires| *expires += by);
-    }
-
     pub fn take_members(&mut self, group: i64) -> Vec<i64> {
         self.members.remove(&group).into_iter().flatten().collect()
-    }
-
-    /// True if this outage makes the place unstable.
-    fn count_flap(&mut self, place: Place, at: Timestamp, timeout: Span) -> bool {
-        if self.flaps.len() > self.sweep_flaps_at {
-            self.flaps.retain(|_, flaps| flaps.last().is_some_and(|last| *last > at));
-            self.sweep_flaps_at = 2 * self.flaps.len() + 64;
-        }
-        let flaps = self.flaps.entry(place).or_default();
-        flaps.retain(|expires| *expires > at);
-        flaps.push(at + timeout * FLAP_TIMEOUTS);
-        let is_unstable = flaps.len() >= FLAPS;
-        flaps.retain(|_| !is_unstable);
-        is_unstable
     }
 }
 
@@ -138,7 +116,7 @@ impl Incidents {
                 return self.form(&place, &outage);
             }
         }
-        if !outage.lasting && self.groups.count_flap(Place::Device(device.clone()), at, timeout) {
+        if !outage.lasting && self.count_flap(id, at, timeout) {
             let unstable = self.open(Kind::Unstable, outage.subject, at, timeout);
             self.change(unstable).size = FLAPS as u32 - 1;
             self.join(unstable, id);
@@ -154,13 +132,9 @@ impl Incidents {
         let first = members.first().map_or(last.opened, |first| self.live[first].opened);
         let group = self.open(kind, subject, first, last.timeout);
         let is_flap = members.iter().all(|id| !self.live[id].lasting);
-        self.change(group).flapping =
-            is_flap && self.groups.count_flap(place.clone(), last.since, last.timeout);
+        self.change(group).flapping = is_flap && self.count_flap(group, last.since, last.timeout);
         for id in members {
-            // What struck a whole place is no flap of this device's.
-            let device = self.live[&id].subject.device.clone().map(Place::Device);
-            let flaps = device.and_then(|it| self.groups.flaps.get_mut(&it));
-            flaps.filter(|_| id != last.id).map(Vec::pop);
+            self.uncount_flap(id);
             self.join(group, id);
         }
     }

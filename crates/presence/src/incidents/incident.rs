@@ -4,6 +4,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use stillup_protocol::{DeviceId, FaultCause, Span, Timestamp, words};
 
+use super::FlapCount;
 use crate::{DeviceKey, Facts, Reason};
 
 /// Devices that an incident lists by name. Its `size` counts them all.
@@ -75,6 +76,8 @@ pub struct Incident {
     /// For a group: when half of its members were back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub halved: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flaps: Option<FlapCount>,
 }
 
 /// What an incident is about. A region or fleet has no device, and the aggregator no tenant either.
@@ -164,6 +167,7 @@ impl Incident {
             notified: false,
             lasting: false,
             halved: None,
+            flaps: None,
         }
     }
 

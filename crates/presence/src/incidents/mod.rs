@@ -4,6 +4,7 @@
 //! too, which speaks for the outages in it until it closes.
 
 mod clock_steps;
+mod flaps;
 mod fleet;
 mod groups;
 mod incident;
@@ -16,11 +17,14 @@ use std::sync::Arc;
 
 use stillup_protocol::{DeviceId, Span, Timestamp};
 
+pub use self::flaps::FlapCount;
+use self::flaps::Flaps;
 use self::fleet::Fleet;
 use self::groups::Groups;
 pub use self::incident::{Class, Ending, Incident, Kind, Subject, Told};
 pub use self::maintenance::Window;
 pub use self::notices::{Audience, Notice, NoticeKind};
+pub use self::watch::DEAF_WINDOW;
 use self::watch::Watch;
 use crate::{DeviceKey, Facts, Reason, State, Transition, Trigger};
 
@@ -36,6 +40,7 @@ pub struct Incidents {
     /// Each device's open outage, or its never having been heard.
     by_device: BTreeMap<DeviceId, i64>,
     groups: Groups,
+    flaps: Flaps,
     fleet: Fleet,
     watch: Watch,
     wakes: BTreeSet<(Timestamp, i64)>,

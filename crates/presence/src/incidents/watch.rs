@@ -8,7 +8,7 @@ use super::{Ending, Incidents, Kind, Subject};
 
 /// Deaf for this much of the window is an incident, which ends after a while of clear hearing.
 const TOO_LONG: Span = Span::secs(60);
-const WINDOW: Span = Span::minutes(5);
+pub const DEAF_WINDOW: Span = Span::minutes(5);
 const CLEAR_FOR: Span = Span::secs(15);
 
 #[derive(Debug, Default)]
@@ -30,9 +30,10 @@ impl Incidents {
     pub fn watch(&mut self, now: Timestamp, span: Span, deaf: bool) {
         let watch = &mut self.watch;
         watch.clear = if deaf { Span::ZERO } else { watch.clear + span };
-        watch.deaf.retain(|(ended, _)| (now - WINDOW..=now).contains(ended));
+        watch.deaf.retain(|(ended, _)| (now - DEAF_WINDOW..=now).contains(ended));
         watch.deaf.extend(deaf.then_some((now, span)));
-        let within = |(ended, span): &(Timestamp, Span)| (*span).min(*ended - (now - WINDOW)).0;
+        let within =
+            |(ended, span): &(Timestamp, Span)| (*span).min(*ended - (now - DEAF_WINDOW)).0;
         match watch.incident {
             Some(id) if watch.clear >= CLEAR_FOR => {
                 let ended = now - watch.clear;

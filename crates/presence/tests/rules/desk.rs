@@ -86,6 +86,8 @@ impl Desk {
         self.incidents =
             Incidents::new(self.audiences.clone(), self.stored.len() as i64, unsettled);
         self.incidents.set_windows(self.windows.clone());
+        let still_counts = |it: &&Incident| it.flaps.as_ref().is_some_and(|it| it.until > self.now);
+        self.incidents.restore_flaps(self.stored.values().filter(still_counts).cloned());
     }
 
     pub fn maintain(&mut self, device: Option<&str>, until: Option<i64>) {

@@ -284,3 +284,20 @@ fn a_clock_that_is_set_back_across_a_restart_delays_an_alert_by_one_wait() {
     desk.wait(20);
     desk.expect(&["-3590 outage a opened 0"]);
 }
+
+#[test]
+fn flaps_are_counted_across_restarts() {
+    let places: [(&[&str], _); 2] =
+        [(&["a"], "310 unstable a opened 4"), (&["g.0", "g.1", "g.2"], "310 bus g opened 3")];
+    for (ids, told) in places {
+        let mut desk = Desk::plain();
+        for _ in 0..6 {
+            ids.iter().for_each(|id| desk.down(id));
+            desk.wait(5);
+            ids.iter().for_each(|id| desk.up(id));
+            desk.wait(95);
+            desk.restart();
+        }
+        desk.expect(&[told]);
+    }
+}

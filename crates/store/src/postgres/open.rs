@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{ClusterStore, Lease, Line, Pool, Postgres, Session, WRITE, atomically};
-use crate::sql::{Db, Engine, Error, Result, all, execute, number, params};
+use crate::sql::{Db, Engine, Error, OLDEST_USABLE_BESIDE, Result, all, execute, number, params};
 use crate::{SqlStore, StoreError};
 
 /// Schema n is what the first n of these make. A released one is never edited.
-const MIGRATIONS: &[&str] = &[include_str!("schema_1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("schema_1.sql"), include_str!("schema_2.sql")];
 /// Advisory locks: for whoever sets the database up, and for whoever runs on it.
 const SETTING_UP: i64 = 0x7374_696c_6c75_7000;
 const RUNNING: i64 = SETTING_UP + 1;
@@ -62,7 +62,7 @@ impl SqlStore {
         let look = move |session: &Session| match version(Db::Postgres(session))? {
             0 if create => setting_up(session, || Ok(true)),
             0 => Ok(false),
-            found if found < MIGRATIONS.len() as i64 => Err(Error(StoreError::Older)),
+            found if found < OLDEST_USABLE_BESIDE => Err(Error(StoreError::Older)),
             _ => Ok(true),
         };
         let exists = pool.writer.with_session(look).await?;

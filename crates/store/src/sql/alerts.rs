@@ -33,8 +33,9 @@ fn incident(row: Columns<'_>) -> Result<Incident> {
 }
 
 fn commit(db: Db<'_>, batch: &IncidentBatch) -> Result<()> {
-    let sql = "INSERT INTO incidents VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT (id) DO UPDATE
-               SET kind = ?2, tenant = ?3, device_id = ?4, in_group = ?5, closed = ?6, settled = ?7, json = ?8";
+    let sql = "INSERT INTO incidents VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT (id) DO UPDATE
+               SET kind = ?2, tenant = ?3, device_id = ?4, in_group = ?5, closed = ?6, settled = ?7, json = ?8,
+                   flaps_until = ?9";
     for page in batch.incidents.chunks(PAGE) {
         let texts = page.iter().map(to_json).collect::<Result<Vec<_>>>()?;
         let rows = page.iter().zip(&texts).map(|(it, json)| {
@@ -48,7 +49,8 @@ fn commit(db: Db<'_>, batch: &IncidentBatch) -> Result<()> {
                 it.group,
                 closed,
                 it.is_settled(),
-                json
+                json,
+                it.flaps.as_ref().map(|flaps| flaps.until.0),
             ]
         });
         execute_for_each(db, sql, rows)?;
@@ -147,6 +149,11 @@ impl AlertStore for SqlStore {
 
     async fn unsettled_incidents(&self) -> crate::Result<(i64, Vec<Incident>)> {
         self.snapshot(|db| Ok((mark(db, LAST_ID)?, unsettled(db)?))).await
+    }
+
+    async fn incidents_with_flaps(&self, now: Timestamp) -> crate::Result<Vec<Incident>> {
+        let sql = "SELECT id, json FROM incidents WHERE flaps_until > ? ORDER BY +id";
+        self.read(move |db| Ok(all_readable(db, sql, [now.0], "incident", incident)?.0)).await
     }
 
     async fn open_incident_devices(&self) -> crate::Result<Vec<(i64, Option<String>)>> {

@@ -9,10 +9,11 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 use super::failed;
+use crate::sql::OLDEST_USABLE_BESIDE;
 use crate::{Result, StoreError};
 
 /// Schema n is what the first n of these make. A released one is never edited.
-const MIGRATIONS: &[&str] = &[include_str!("schema_1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("schema_1.sql"), include_str!("schema_2.sql")];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(1);
 
 fn bad_directory(directory: &Path, error: std::io::Error) -> StoreError {
@@ -92,7 +93,7 @@ fn known_version(db: &Connection, path: &Path, migrations: &[&str]) -> Result<i6
 /// For a database that no writer of ours has brought up to date.
 pub fn current_reader(path: &Path) -> Result<Connection> {
     let db = reader(path)?;
-    if known_version(&db, path, MIGRATIONS)? < MIGRATIONS.len() as i64 {
+    if known_version(&db, path, MIGRATIONS)? < OLDEST_USABLE_BESIDE {
         return Err(StoreError::Older);
     }
     Ok(db)

@@ -1,0 +1,3 @@
+-- Until when the count of flaps in an incident's JSON holds.
+ALTER TABLE incidents ADD COLUMN flaps_until INTEGER;
+CREATE INDEX incidents_with_flaps ON incidents (flaps_until) WHERE flaps_until IS NOT NULL;
