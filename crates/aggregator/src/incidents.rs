@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use stillup_presence::incidents::{DEAF_WINDOW, Incidents, Kind, Subject};
 use stillup_presence::{DeviceKey, Facts, Scope, Spell, State};
-use stillup_protocol::{DeviceId, Span, Stamp, Timestamp};
+use stillup_protocol::{DeviceId, MAX_SENSORS, Moment, Span, Stamp, Timestamp};
 use stillup_store::{
-    FeedEntry, FeedPage, INCIDENTS_FOLLOWER, IncidentBatch, IncidentFilter, Period, Store,
-    StoreError,
+    DeviceFilter, FeedEntry, FeedPage, INCIDENTS_FOLLOWER, IncidentBatch, IncidentFilter, Period,
+    Store, StoreError,
 };
 use tokio::sync::{mpsc, oneshot};
 
@@ -20,7 +20,8 @@ const TICK: Span = Span::secs(1);
 const LONGEST_TURN: Span = Span::secs(20);
 /// Less is put down to the time between reading one clock and the other.
 const CLOCK_STEP: Span = Span::millis(500);
-const NEVER_HEARD_INTERVAL: Span = Span::secs(2);
+/// For what is an incident and makes no transition.
+const POLL_INTERVAL: Span = Span::secs(2);
 const BURST: usize = 2000;
 /// In tenths of a tick.
 const BURST_WAITS: usize = 50;
@@ -46,7 +47,7 @@ struct Driver<'t> {
     cursor: i64,
     committed: i64,
     watched: Stamp,
-    looked_for_unheard: Stamp,
+    polled: Moment,
     /// The last reading of the clocks, against which a step shows.
     clocks: Stamp,
     /// Transitions up to this one were stored before the driver began.
@@ -120,7 +121,7 @@ impl<'t> Driver<'t> {
             cursor,
             committed: -1,
             watched: now,
-            looked_for_unheard: now,
+            polled: now.moment,
             clocks: now,
             backlog_end,
         };
@@ -223,8 +224,12 @@ impl<'t> Driver<'t> {
 
     async fn advance(&mut self) -> Result<(), StoreError> {
         let deaf = self.watch();
-        if !deaf && self.watched.moment - self.looked_for_unheard.moment >= NEVER_HEARD_INTERVAL {
-            self.find_unheard().await?;
+        if self.watched.moment - self.polled >= POLL_INTERVAL {
+            self.polled = self.watched.moment;
+            self.find_unreadable().await?;
+            if !deaf {
+                self.find_unheard().await?;
+            }
         }
         // An alert must not go out ahead of a recovery that is already in the feed.
         let end = self.store.feed_end().await?;
@@ -273,8 +278,19 @@ impl<'t> Driver<'t> {
         deaf
     }
 
+    async fn find_unreadable(&mut self) -> Result<(), StoreError> {
+        let (now, unreadable) = (self.watched.wall, self.store.unreadable_gateways().await?);
+        for gateway in self.incidents.follow_unreadable(now, unreadable) {
+            self.task.expect_within(LONGEST_TURN);
+            let parent = Some(gateway.id.to_string());
+            let filter = DeviceFilter { parent, limit: 2 * MAX_SENSORS, ..DeviceFilter::default() };
+            let sensors = self.store.devices(&Scope::All, filter).await?;
+            self.incidents.open_unreadable(now, &gateway, &sensors);
+        }
+        Ok(())
+    }
+
     async fn find_unheard(&mut self) -> Result<(), StoreError> {
-        self.looked_for_unheard = self.watched;
         let (now, rules) = (self.watched.wall, self.shared.rules.borrow().clone());
         for (name, within) in
             rules.presence.profiles.iter().filter_map(|(name, it)| Some((name, it.expect_within?)))

@@ -228,7 +228,7 @@ pub struct AvailabilityReport {
 #[derive(ToSchema)]
 pub struct Incident {
     id: i64,
-    /// outage, bus, region, fleet, unstable, never_heard or deaf.
+    /// outage, bus, region, fleet, unstable, never_heard, unreadable or deaf.
     kind: String,
     /// open or closed.
     state: String,
@@ -250,6 +250,8 @@ pub struct Incident {
     acknowledged: Option<Time>,
     notified: bool,
     flapping: bool,
+    /// The cause in words, where the kind does not say it all.
+    detail: Option<String>,
     /// The incident that speaks for this one.
     group: Option<i64>,
     count: u32,

@@ -73,7 +73,10 @@ impl Notifier {
                 Notice {
                     incident:
                         Incident {
-                            kind: Kind::Outage | Kind::Unstable | Kind::NeverHeard, subject, ..
+                            kind:
+                                Kind::Outage | Kind::Unstable | Kind::NeverHeard | Kind::Unreadable,
+                            subject,
+                            ..
                         },
                     ..
                 },
@@ -96,7 +99,7 @@ impl Notifier {
             }
             Kind::Bus => (subject.label(), words.devices),
             Kind::Unstable => (subject.label(), words.outages),
-            Kind::Outage | Kind::NeverHeard => (subject.label(), words.sensors),
+            Kind::Outage | Kind::NeverHeard | Kind::Unreadable => (subject.label(), words.sensors),
         };
         self.harmless(&if incident.size > 0 {
             format!("{what} [{}]", fill(counts, incident.size))
@@ -119,7 +122,7 @@ impl Notifier {
         match (it.closed, it.kind) {
             (Some((_, Ending::Removed)), _) | (Some(_), Kind::NeverHeard) => {}
             (Some((at, ending)), kind) => {
-                let template = if it.flapping || matches!(kind, Kind::Unstable | Kind::Deaf) {
+                let template = if it.flapping || !(kind == Kind::Outage || kind.is_of_many()) {
                     words.lasted
                 } else {
                     words.down_for
@@ -129,6 +132,10 @@ impl Notifier {
             }
             (None, Kind::Deaf) => {
                 lines.extend([fill(words.since, self.local(it.opened)), words.deaf.to_owned()])
+            }
+            (None, Kind::Unreadable) => {
+                lines.extend(it.detail.iter().map(|why| fill(words.reason, self.harmless(why))));
+                lines.push(words.unreadable.to_owned());
             }
             (None, kind) => {
                 lines.extend((kind == Kind::Fleet).then(|| words.fleet.to_owned()));

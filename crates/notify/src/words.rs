@@ -30,6 +30,7 @@ pub struct Words {
     pub outages: &'static str,
     pub deaf: &'static str,
     pub fleet: &'static str,
+    pub unreadable: &'static str,
     pub dissolved: &'static str,
     units: [&'static str; 4],
 }
@@ -52,6 +53,7 @@ const ENGLISH: Words = Words {
     outages: "{} outages",
     deaf: "A device that dies now is not noticed until this ends. Check the broker and /readyz.",
     fleet: "Most of the fleet fell silent at once; suspect the broker or its network.",
+    unreadable: "The gateway is alive, but its reports cannot be read, so its sensors are not watched.",
     dissolved: "What is still offline is alerted on its own.",
     units: ["d", "h", "min", "s"],
 };
@@ -74,6 +76,7 @@ const CHINESE: Words = Words {
     outages: "离线 {} 次",
     deaf: "在此期间无法发现设备离线，请检查消息服务器和 /readyz。",
     fleet: "大部分设备同时失联，请检查消息服务器及其网络。",
+    unreadable: "网关在线，但其上报无法解析，因此无法监测其传感器。",
     dissolved: "仍然离线的设备将单独告警。",
     units: ["天", "小时", "分钟", "秒"],
 };
@@ -110,6 +113,8 @@ impl Language {
             (Kind::Fleet, _, Some(_)) => ("Fleet back: ", "设备已大面积恢复："),
             (Kind::Fleet, NoticeKind::Opened, _) => ("Fleet OFFLINE: ", "设备大面积离线："),
             (Kind::Fleet, ..) => ("Fleet still OFFLINE: ", "设备仍大面积离线："),
+            (Kind::Unreadable, _, Some(_)) => ("Understood again: ", "上报已可解析："),
+            (Kind::Unreadable, ..) => ("Cannot read: ", "上报无法解析："),
             (Kind::Deaf, _, Some(_)) => ("Watching again: ", "监测已恢复："),
             (Kind::Deaf, ..) => ("Not watching: ", "监测中断："),
         };
@@ -138,6 +143,7 @@ impl Language {
                 ("removed from its gateway's configuration", "已从网关配置中移除")
             }
             FaultCause::Spool => ("it cannot write its spool", "无法写入本地缓存"),
+            FaultCause::UnreadableReport => ("its reports cannot be read", "上报无法解析"),
             FaultCause::Other => ("other", "其他"),
         };
         self.choose(english, chinese)

@@ -131,6 +131,11 @@ impl DeviceStatus {
         self.rare.fault.as_ref().is_some_and(|fault| fault.cause == FaultCause::Removed)
     }
 
+    /// Nothing is known of this gateway's sensors.
+    pub fn has_unreadable_reports(&self) -> bool {
+        self.rare.fault.as_ref().is_some_and(|fault| fault.cause == FaultCause::UnreadableReport)
+    }
+
     pub(crate) fn deadline(&self) -> Moment {
         self.heard + self.timeout
     }

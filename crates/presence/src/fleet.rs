@@ -60,11 +60,13 @@ pub(crate) struct Streaks {
     pub counted: Option<Moment>,
     /// Since when, in listening time, it has kept the pace of a shorter period that it was set.
     pub paced_since: Option<Moment>,
+    /// The real moment of the last report that could not be read.
+    pub unread_report: Option<Moment>,
 }
 
 impl Blank for Streaks {
     fn blank() -> &'static Self {
-        &Self { displacements: None, counted: None, paced_since: None }
+        &Self { displacements: None, counted: None, paced_since: None, unread_report: None }
     }
 }
 
@@ -109,8 +111,7 @@ impl Device {
             era: 0,
             fingerprint: None,
             announced: Moment(i64::MIN),
-            streaks: Streaks { counted, displacements: None, paced_since: None }.into(),
-
+            streaks: Streaks { counted, ..Streaks::blank().clone() }.into(),
             witness: Witness::Unsure,
             unsaved: Unsaved::Nothing,
             ahead: false,

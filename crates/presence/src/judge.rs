@@ -186,13 +186,16 @@ impl Presence {
         self.profile(handle).by_connection && self.fleet[handle].gateway.is_none()
     }
 
-    /// Whether a state that rests on a connection may have changed unseen.
+    /// Whether its state may have changed unseen: it rests on a connection, or on reports that we
+    /// cannot read.
     pub fn is_unverified(&self, id: &str) -> bool {
         self.fleet.find(id).is_some_and(|handle| {
             let device = &self.fleet[handle];
-            self.is_by_connection(handle)
-                && device.facts.status.last_seen.is_some()
-                && device.era != self.clock.era()
+            let is_unsure = match device.gateway {
+                Some(gateway) => self.fleet[gateway].facts.status.has_unreadable_reports(),
+                None => self.is_by_connection(handle) && device.era != self.clock.era(),
+            };
+            is_unsure && device.facts.status.last_seen.is_some()
         })
     }
 

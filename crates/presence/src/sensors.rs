@@ -49,6 +49,7 @@ impl Presence {
 
     pub(crate) fn take_report(&mut self, now: Stamp, gateway: Handle, report: &Report) {
         self.set_fault(gateway, report.fault.as_ref());
+        self.fleet[gateway].streaks.edit(|it| it.unread_report = None);
         let count = |records: u64| u32::try_from(records).unwrap_or(u32::MAX);
         let status = &mut self.fleet[gateway].facts.status;
         let begins_backlog = status.rare.backlog == 0 && report.backlog > 0;
@@ -85,6 +86,27 @@ impl Presence {
             self.sign(now, gateway, Span::ZERO);
         }
         self.judge_sensors(now, gateway);
+    }
+
+    pub(crate) fn note_unread_report(&mut self, now: Stamp, gateway: Handle, why: &str) {
+        self.set_fault(gateway, Some(&Fault::new(FaultCause::UnreadableReport, why)));
+        self.fleet[gateway].streaks.edit(|it| it.unread_report = Some(now.moment));
+        self.forget_evidence(gateway);
+    }
+
+    /// On a plain heartbeat. After a timeout with no report at all, we are missing none.
+    pub(crate) fn still_cannot_read(&mut self, now: Stamp, gateway: Handle) -> bool {
+        let device = &mut self.fleet[gateway];
+        if !device.facts.status.has_unreadable_reports() {
+            return false;
+        }
+        let last = device.streaks.edit(|it| *it.unread_report.get_or_insert(now.moment));
+        if now.moment - last <= device.facts.status.timeout {
+            return true;
+        }
+        device.streaks.edit(|it| it.unread_report = None);
+        self.set_fault(gateway, None);
+        false
     }
 
     /// Finds, adopts or registers a sensor. Reports list them in the same `place` each time.

@@ -21,6 +21,9 @@ pub enum Message<'m> {
     ConfigAck(ConfigAck),
     /// The broker says that its latest connection has ended: a will that needs no fence.
     Disconnected,
+    /// A report that we could not read, and why. It proves that the gateway lives, and is no
+    /// evidence against its sensors.
+    UnreadReport(&'m Heartbeat, &'m str),
 }
 
 words! {
@@ -41,7 +44,13 @@ words! {
 
 impl Message<'_> {
     pub fn is_sign_of_life(&self) -> bool {
-        matches!(self, Self::Heartbeat(_) | Self::Status(Status::Online(_)) | Self::Report(_))
+        matches!(
+            self,
+            Self::Heartbeat(_)
+                | Self::Status(Status::Online(_))
+                | Self::Report(_)
+                | Self::UnreadReport(..)
+        )
     }
 }
 
@@ -64,7 +73,14 @@ impl Presence {
                 self.note(now, handle, heartbeat);
                 self.sign(now, handle, Span::ZERO);
                 self.forget_evidence(handle);
-                self.judge_sensors(now, handle);
+                if !self.still_cannot_read(now, handle) {
+                    self.judge_sensors(now, handle);
+                }
+            }
+            Message::UnreadReport(heartbeat, why) => {
+                self.note(now, handle, heartbeat);
+                self.note_unread_report(now, handle, why);
+                self.sign(now, handle, Span::ZERO);
             }
             // An announcement judges no sensor: the report that knows better is right behind it.
             Message::Status(Status::Online(heartbeat)) => {

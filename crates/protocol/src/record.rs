@@ -1,5 +1,6 @@
 //! What a gateway keeps until the aggregator acknowledges it.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -64,6 +65,8 @@ words! {
         Spool = "spool",
         /// A cause that this version does not know.
         Other = "other",
+        /// The aggregator cannot read the gateway's reports.
+        UnreadableReport = "unreadable_report",
     }
 }
 
@@ -153,19 +156,36 @@ impl Backlog {
 
     /// Takes JSON, plain or compressed with zlib.
     pub fn decode(payload: &[u8]) -> Result<Self, DecodeError> {
-        let backlog: Self = if payload.trim_ascii_start().starts_with(b"{") {
-            serde_json::from_slice(payload)?
-        } else {
-            let json = decompress_to_vec_zlib_with_limit(payload, MAX_INFLATED_BYTES);
-            serde_json::from_slice(&json.map_err(|_| DecodeError::Compression)?)?
-        };
+        let backlog: Self = parse(&Self::unpack(payload)?)?;
         check_version(backlog.v).map(|()| backlog)
+    }
+
+    /// The JSON in a payload.
+    pub fn unpack(payload: &[u8]) -> Result<Cow<'_, [u8]>, DecodeError> {
+        if payload.trim_ascii_start().starts_with(b"{") {
+            return Ok(payload.into());
+        }
+        let json = decompress_to_vec_zlib_with_limit(payload, MAX_INFLATED_BYTES);
+        json.map(Cow::Owned).map_err(|_| DecodeError::Compression)
     }
 }
 
 /// An unknown event costs only its own record, not the message.
 fn known_event<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Event>, D::Error> {
     Ok(Option::<String>::deserialize(from)?.and_then(|word| word.parse().ok()))
+}
+
+/// A newer format is the real cause of a message that does not parse.
+pub(crate) fn parse<T: de::DeserializeOwned>(json: &[u8]) -> Result<T, DecodeError> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        v: u32,
+    }
+
+    serde_json::from_slice(json).or_else(|error| {
+        serde_json::from_slice(json).map_or(Ok(()), |it: Versioned| check_version(it.v))?;
+        Err(error.into())
+    })
 }
 
 pub(crate) fn check_version(version: u32) -> Result<(), DecodeError> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::check_version;
+use crate::record::{check_version, parse};
 use crate::time::{millis, optional_secs};
 use crate::{BootId, DecodeError, Fault, Heartbeat, Moment, Record, SeqRanges, Span, Timestamp};
 
@@ -77,7 +77,7 @@ fn is_zero<T: Default + PartialEq>(value: &T) -> bool {
 
 impl Report {
     pub fn decode(payload: &[u8]) -> Result<Self, DecodeError> {
-        let mut report: Self = serde_json::from_slice(payload)?;
+        let mut report: Self = parse(payload)?;
         check_version(report.v)?;
         if report.sensors.len() > MAX_SENSORS {
             return Err(DecodeError::TooManySensors(report.sensors.len()));

@@ -82,6 +82,8 @@ pub trait AlertStore {
         limit: usize,
     ) -> Result<Vec<Facts>>;
 
+    async fn unreadable_gateways(&self) -> Result<Vec<Facts>>;
+
     /// Returns its id.
     async fn add_window(&self, window: Window) -> Result<i64>;
 
@@ -141,6 +143,7 @@ pub fn incident_json(incident: &Incident) -> Value {
         "acknowledged": incident.acknowledged,
         "notified": incident.notified,
         "flapping": incident.flapping,
+        "detail": incident.detail,
         "group": incident.group,
         "count": incident.size,
         "devices": incident.listed,

@@ -28,3 +28,39 @@ fn cutting_only_the_devices_side_of_the_broker_is_one_alert_and_then_the_dead_on
     let expected = ["incident.opened fleet", "incident.closed fleet", "incident.opened outage d0"];
     assert_eq!(everything(&server, &hook), expected);
 }
+
+/// Gateway `gh1` says every second that its three sensors have just answered.
+fn reports(server: &Server, version: u32) -> Heartbeats {
+    let client = Client::connect(server.mqtt_port);
+    Heartbeats::by(1.0, move |count| {
+        let sensors = ["a", "b", "c"].map(|name| json!({ "name": name, "age": 0 }));
+        let mut report = json!({ "v": version, "up": count * 1000, "sensors": sensors });
+        if version == 1 {
+            report["boot"] = "b1".into();
+        }
+        client.publish("agri/dev/gh1/report", report.to_string());
+    })
+}
+
+#[test]
+fn reports_that_cannot_be_read_are_one_incident_that_names_the_gateway_and_the_cause() {
+    let hook = Service::start("webhook");
+    let server = Server::embedded_with(&hook.section());
+    let readable = reports(&server, 1);
+    until("the sensors", || server.count("online") == 4);
+    drop(readable);
+
+    let newer = reports(&server, 99);
+    let alert = hook.message(0).text;
+    assert!(alert.contains("Cannot read: gh1 [3 sensors behind it]"), "{alert}");
+    assert!(alert.contains("format 99 is newer than 1; upgrade the aggregator"), "{alert}");
+    pause(2.0);
+    assert_eq!(server.get("devices/gh1.a")["unverified"], true);
+    drop(newer);
+
+    let _readable = reports(&server, 1);
+    hook.message(1);
+    let expected = ["incident.opened unreadable gh1", "incident.closed unreadable gh1"];
+    assert_eq!(everything(&server, &hook), expected);
+    assert_eq!(server.story("gh1.a"), "ONLINE");
+}

@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 
 use stillup_presence::{Ignored, Message, Refusal, Scope};
-use stillup_protocol::{Backlog, Channel, Heartbeat, Report, Stamp, Status, TopicError, words};
+use stillup_protocol::{
+    Backlog, Channel, Heartbeat, MAX_PAYLOAD_BYTES, Report, Stamp, Status, TopicError, words,
+};
 
 use super::Shard;
 use crate::Reject;
@@ -143,7 +145,11 @@ impl Shard {
             Channel::Report => match Report::decode(bytes) {
                 Ok(report) => (Meaning::Report, true, self.take_report(now, id, &report)),
                 Err(error) => {
-                    (Meaning::Heartbeat, false, self.take_unreadable_report(now, id, bytes, &error))
+                    let why = match payload {
+                        Some(_) => error.to_string(),
+                        None => format!("it is larger than {} KiB", MAX_PAYLOAD_BYTES >> 10),
+                    };
+                    (Meaning::Heartbeat, false, self.take_unreadable_report(now, id, bytes, &why))
                 }
             },
             Channel::Backlog => match Backlog::decode(bytes) {

@@ -2,8 +2,8 @@
 
 use stillup_presence::{Facts, Ignored, Message};
 use stillup_protocol::{
-    Ack, Backlog, BootId, Channel, DecodeError, Heartbeat, Record, Report, SeqRanges, Stamp,
-    Timestamp, Values, to_json,
+    Ack, Backlog, BootId, Channel, Heartbeat, Record, Report, SeqRanges, Stamp, Timestamp, Values,
+    to_json,
 };
 use stillup_store::{Observation, Origin, Reading};
 
@@ -56,17 +56,17 @@ impl Shard {
         Ok(())
     }
 
-    /// It is a heartbeat, with no newer answer from any sensor.
+    /// An unreadable report still proves that the gateway lives.
     pub(super) fn take_unreadable_report(
         &mut self,
         now: Stamp,
         id: &str,
         payload: &[u8],
-        error: &DecodeError,
+        why: &str,
     ) -> Result<(), Ignored> {
-        self.log(now, id, error);
+        self.log(now, id, &why);
         let heartbeat = Heartbeat::decode(payload).unwrap_or_default();
-        self.presence.hear(now, id, Message::Heartbeat(&heartbeat)).map(drop)
+        self.presence.hear(now, id, Message::UnreadReport(&heartbeat, why)).map(drop)
     }
 
     pub(super) fn take_backlog(

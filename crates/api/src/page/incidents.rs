@@ -3,6 +3,7 @@
 use axum::response::Response;
 use maud::{Markup, html};
 use stillup_presence::incidents::{Ending, Incident, Kind};
+use stillup_protocol::FaultCause;
 use stillup_store::{IncidentFilter, Role};
 
 use super::Viewer;
@@ -110,6 +111,7 @@ impl Viewer {
             ),
             Kind::Unstable => self.say("it keeps dropping", "连接不稳定"),
             Kind::NeverHeard => self.say("never heard", "从未上线"),
+            Kind::Unreadable => self.language.fault(FaultCause::UnreadableReport),
             Kind::Deaf => self.say("stillup could not watch", "监测中断"),
         })
     }
@@ -118,7 +120,9 @@ impl Viewer {
         let size = self.count(
             incident.size,
             match incident.kind {
-                Kind::Outage => ["1 sensor behind it", "{} sensors behind it", "下挂 {} 个传感器"],
+                Kind::Outage | Kind::Unreadable => {
+                    ["1 sensor behind it", "{} sensors behind it", "下挂 {} 个传感器"]
+                }
                 Kind::Unstable => ["1 outage", "{} outages", "离线 {} 次"],
                 _ => ["1 device", "{} devices", "{} 台设备"],
             },
@@ -136,8 +140,11 @@ impl Viewer {
         };
         let region = incident.subject.class.region.as_deref().map(str::to_owned);
         let recovering = incident.recovering.then(|| self.say("recovering", "恢复中").to_owned());
-        region
-            .into_iter()
+        incident
+            .detail
+            .iter()
+            .map(ToString::to_string)
+            .chain(region)
             .chain((incident.size > 0).then_some(size))
             .chain(when)
             .chain(recovering)

@@ -78,9 +78,33 @@ impl Viewer {
             )
         });
         let others = [
-            (unverified, self.say("Unverified: its connection may have changed unseen. Its next message settles it.", "未核实：其连接可能在未被察觉时发生过变化，收到下一条消息后即可确定。").to_owned()),
-            (rare.duplicate_identity, self.say("Two connections keep displacing each other. Two devices may share this id.", "两个连接在反复互相顶替，可能有两台设备使用了同一编号。").to_owned()),
-            (rare.dropped > 0, self.count(rare.dropped, ["Its spool was full, and it dropped 1 record.", "Its spool was full, and it dropped {} records.", "本地缓存曾写满，丢弃了 {} 条记录。"])),
+            (
+                unverified,
+                self.say(
+                    "Unverified: its state may have changed unseen. Its next message settles it.",
+                    "未核实：其状态可能在未被察觉时发生过变化，收到下一条消息后即可确定。",
+                )
+                .to_owned(),
+            ),
+            (
+                rare.duplicate_identity,
+                self.say(
+                    "Two connections keep displacing each other. Two devices may share this id.",
+                    "两个连接在反复互相顶替，可能有两台设备使用了同一编号。",
+                )
+                .to_owned(),
+            ),
+            (
+                rare.dropped > 0,
+                self.count(
+                    rare.dropped,
+                    [
+                        "Its spool was full, and it dropped 1 record.",
+                        "Its spool was full, and it dropped {} records.",
+                        "本地缓存曾写满，丢弃了 {} 条记录。",
+                    ],
+                ),
+            ),
         ];
         fault
             .into_iter()

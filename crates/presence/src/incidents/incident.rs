@@ -24,6 +24,8 @@ words! {
         Deaf = "deaf",
         /// Most of the fleet fell silent at once.
         Fleet = "fleet",
+        /// A gateway's reports cannot be read, so its sensors are not watched.
+        Unreadable = "unreadable",
     }
 }
 
@@ -78,6 +80,9 @@ pub struct Incident {
     pub halved: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub flaps: Option<FlapCount>,
+    /// The cause in words, where its kind does not say it all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<Arc<str>>,
 }
 
 /// What an incident is about. A region or fleet has no device, and the aggregator no tenant either.
@@ -116,6 +121,7 @@ impl Kind {
 impl From<&Facts> for Subject {
     fn from(facts: &Facts) -> Self {
         let registration = &facts.registration;
+        let fault = facts.status.rare.fault.as_ref().map(|fault| fault.cause);
         Self {
             key: Some(facts.key),
             device: Some(facts.id.clone()),
@@ -127,7 +133,8 @@ impl From<&Facts> for Subject {
                 kind: registration.kind.clone(),
                 profile: Some(registration.profile.clone()),
             },
-            fault: facts.status.rare.fault.as_ref().map(|fault| fault.cause),
+            // That one is ours, and no cause of an outage.
+            fault: fault.filter(|cause| *cause != FaultCause::UnreadableReport),
         }
     }
 }
@@ -168,6 +175,7 @@ impl Incident {
             lasting: false,
             halved: None,
             flaps: None,
+            detail: None,
         }
     }
 

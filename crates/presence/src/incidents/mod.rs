@@ -10,6 +10,7 @@ mod groups;
 mod incident;
 mod maintenance;
 mod notices;
+mod troubles;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -39,6 +40,8 @@ pub struct Incidents {
     live: BTreeMap<i64, Incident>,
     /// Each device's open outage, or its never having been heard.
     by_device: BTreeMap<DeviceId, i64>,
+    /// The open incident of each gateway whose reports cannot be read.
+    unreadable: BTreeMap<DeviceKey, i64>,
     groups: Groups,
     flaps: Flaps,
     fleet: Fleet,
@@ -258,6 +261,9 @@ impl Incidents {
                 (Kind::Outage | Kind::NeverHeard, Some(id)) => {
                     _ = self.by_device.insert(id.clone(), incident.id)
                 }
+                (Kind::Unreadable, _) => {
+                    self.unreadable.extend(incident.subject.key.zip(Some(incident.id)))
+                }
                 (Kind::Deaf, _) => self.watch.incident = Some(incident.id),
                 _ => {}
             }
@@ -278,10 +284,11 @@ impl Incidents {
         }
         let incident = self.change(id);
         (incident.closed, incident.recovering) = (Some((at, ending)), false);
-        if let (Kind::Outage | Kind::NeverHeard, Some(device)) =
-            (incident.kind, incident.subject.device.clone())
-        {
-            self.by_device.remove(&device);
+        let Incident { kind, subject, .. } = &self.live[&id];
+        match (kind, &subject.device, &subject.key) {
+            (Kind::Outage | Kind::NeverHeard, Some(device), _) => _ = self.by_device.remove(device),
+            (Kind::Unreadable, _, Some(key)) => _ = self.unreadable.remove(key),
+            _ => {}
         }
         self.fleet.close(&self.live[&id]);
         self.leave_groups(id, at);

@@ -72,6 +72,8 @@ impl Audience {
         let is_group = incident.kind.is_of_many();
         let after_wait = |from: Timestamp| match incident.kind {
             Kind::Deaf => from,
+            // One bad report among good ones wakes nobody.
+            Kind::Unreadable => from + self.group_wait.max(incident.timeout),
             _ if is_group => {
                 (incident.grew + self.group_wait).min(from + self.group_wait * LONGEST_WAITS)
             }

@@ -269,3 +269,35 @@ fn a_gateway_that_keeps_losing_power_still_finds_a_dead_sensor() {
     assert_eq!(blamed.len(), 1, "{blamed:?}");
     assert!(blamed[0].at > Timestamp(7 * 450_000), "only the time that it ran counts");
 }
+
+#[test]
+fn reports_that_cannot_be_read_are_no_evidence_against_sensors() {
+    let mut field = Field::new(Span::secs(30));
+    field.sensors[0].1 = false;
+    for _ in 0..10 {
+        field.rig.send("g", Message::UnreadReport(&Heartbeat::default(), "too new")).unwrap();
+        field.rig.wait(15.0);
+        field.rig.restart(0.0);
+        field.rig.beat("g");
+        field.rig.wait(15.0);
+    }
+    field.rig.expect(&[]);
+    assert!(
+        field.rig.device("g").has_unreadable_reports() && field.rig.presence.is_unverified("g.b")
+    );
+    field.run(3);
+    field.rig.expect(&["390 g.a OFFLINE/TIMEOUT"]);
+    assert!(!field.rig.presence.is_unverified("g.b"));
+}
+
+#[test]
+fn one_unreadable_report_does_not_excuse_a_gateway_that_then_sends_none() {
+    let mut field = Field::new(Span::secs(30));
+    field.rig.send("g", Message::UnreadReport(&Heartbeat::default(), "junk")).unwrap();
+    for _ in 0..4 {
+        field.rig.wait(30.0);
+        field.rig.beat("g");
+    }
+    field.rig.expect(&["150 g.a OFFLINE/TIMEOUT", "150 g.b OFFLINE/TIMEOUT"]);
+    assert_eq!(field.rig.device("g").rare.fault, None);
+}

@@ -1,6 +1,8 @@
 -- Nodes of schema 1 go on running beside it. So it only adds, and it takes its locks in the order
 -- in which their commits do.
 
+CREATE INDEX device_status_unreadable ON device_status (key) WHERE fault = 'unreadable_report';
+
 -- Until when the count of flaps in an incident's JSON holds.
 ALTER TABLE incidents ADD COLUMN flaps_until BIGINT;
 CREATE INDEX ON incidents (flaps_until) WHERE flaps_until IS NOT NULL;

@@ -185,6 +185,11 @@ impl AlertStore for SqlStore {
             .await
     }
 
+    async fn unreadable_gateways(&self) -> crate::Result<Vec<Facts>> {
+        let sql = format!("{DEVICES} WHERE fault = 'unreadable_report'");
+        self.read(move |db| all(db, &sql, params![], rows::facts)).await
+    }
+
     async fn add_window(
         &self,
         Window { tenant, device, region, from, until, note, .. }: Window,

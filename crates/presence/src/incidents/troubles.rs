@@ -1,0 +1,31 @@
+//! What keeps stillup from doing its work. Where we cannot tell, we say so.
+
+use std::collections::BTreeSet;
+
+use stillup_protocol::Timestamp;
+
+use super::{Ending, Incidents, Kind};
+use crate::{DeviceKey, Facts};
+
+impl Incidents {
+    /// Closes the incidents of gateways whose reports can be read again. Returns those of
+    /// `unreadable` that have none yet.
+    pub fn follow_unreadable(&mut self, now: Timestamp, mut unreadable: Vec<Facts>) -> Vec<Facts> {
+        let keys: BTreeSet<DeviceKey> = unreadable.iter().map(|it| it.key).collect();
+        let mended = self.unreadable.iter().filter(|(key, _)| !keys.contains(key));
+        for id in Vec::from_iter(mended.map(|(_, id)| *id)) {
+            self.close(id, now, Ending::Recovered);
+        }
+        unreadable.retain(|gateway| !self.unreadable.contains_key(&gateway.key));
+        unreadable
+    }
+
+    pub fn open_unreadable(&mut self, now: Timestamp, gateway: &Facts, sensors: &[Facts]) {
+        let id = self.open(Kind::Unreadable, gateway.into(), now, gateway.status.timeout);
+        let (incident, fault) = (self.change(id), gateway.status.rare.fault.as_ref());
+        incident.detail = fault.map(|fault| fault.detail.clone());
+        for sensor in sensors.iter().filter(|sensor| !sensor.status.is_removed()) {
+            incident.count(now, &sensor.into());
+        }
+    }
+}
