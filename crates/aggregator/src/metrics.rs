@@ -11,10 +11,10 @@ words! {
         Oversized = "oversized",
         Unreadable = "unreadable",
         /// A source passes it over.
- Excluded = "excluded",
- /// Its device has sent more than one may.
- Runaway = "runaway",
- /// A queue was full.
+        Excluded = "excluded",
+        /// Its device, or its tenant, has sent more than one may.
+        Runaway = "runaway",
+        /// A queue was full.
         Overload = "overload",
     }
 }

@@ -83,6 +83,9 @@ fn explain(shard: &mut Shard, now: Stamp, message: &Message) -> String {
     match (ignored, flaw, &about) {
         (Some(why), ..) => parts.push(format!("ignored ({why}): {}", why_ignored(why))),
         (None, Some(flaw), None) => parts.push(format!("ignored ({flaw}): {}", why_rejected(flaw))),
+        (None, Some(Reject::Runaway), Some(_)) => {
+            parts.push(why_rejected(Reject::Runaway).to_owned())
+        }
         (None, Some(_), Some(_)) => {
             parts.push("it proves life, but its payload cannot be read".to_owned())
         }

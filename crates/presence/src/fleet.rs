@@ -215,6 +215,10 @@ impl<T: ?Sized> Default for Interner<T> {
 }
 
 impl<T: ?Sized + Eq + Hash> Interner<T> {
+    pub fn in_use(&self) -> impl Iterator<Item = &T> {
+        self.values.iter().filter(|value| Arc::strong_count(value) > 1).map(|value| &**value)
+    }
+
     pub fn share(&mut self, value: Arc<T>) -> Arc<T> {
         if self.values.len() > self.sweep_at {
             self.values.retain(|value| Arc::strong_count(value) > 1);

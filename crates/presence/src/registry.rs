@@ -216,6 +216,11 @@ impl Presence {
         self.device(id).map_or_else(|| self.settings.tenant_of(id), |it| &it.registration.tenant)
     }
 
+    pub fn has_several_tenants(&self) -> bool {
+        let mut tenants = self.fleet.registrations.in_use().map(|it| &it.tenant);
+        tenants.next().is_some_and(|first| tenants.any(|other| other != first))
+    }
+
     fn find_within(&self, scope: &Scope, id: &str) -> Result<Handle, Refusal> {
         self.fleet.find(id).filter(|_| scope.admits(self.tenant_of(id))).ok_or(Refusal::NotFound)
     }

@@ -15,7 +15,9 @@ pub use id::{DeviceId, IdError, MAX_ID_LEN};
 pub use message::{ConfigAck, Conn, DeviceConfig, Heartbeat, MAX_PERIOD, MIN_PERIOD, Status};
 pub use pattern::{Captures, TopicPattern};
 pub use range::SeqRanges;
-pub use record::{Backlog, BootId, DecodeError, Entry, Event, Fault, FaultCause, Record};
+pub use record::{
+    Backlog, BootId, DecodeError, Entry, Event, Fault, FaultCause, MAX_INFLATED_BYTES, Record,
+};
 pub use report::{Ack, MAX_SENSORS, Report, SensorEvidence};
 pub use time::{Moment, Span, Stamp, Timestamp};
 pub use topic::{Channel, TopicError, Topics};

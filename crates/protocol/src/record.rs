@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::{FORMAT_VERSION, Moment, Timestamp, Values, to_json, truncate, words};
 
-const MAX_INFLATED_BYTES: usize = 1024 * 1024;
+pub const MAX_INFLATED_BYTES: usize = 1024 * 1024;
 const MAX_DETAIL_BYTES: usize = 160;
 /// Below this, zlib saves less than it costs.
 const COMPRESS_FROM_BYTES: usize = 256;
@@ -156,7 +156,11 @@ impl Backlog {
 
     /// Takes JSON, plain or compressed with zlib.
     pub fn decode(payload: &[u8]) -> Result<Self, DecodeError> {
-        let backlog: Self = parse(&Self::unpack(payload)?)?;
+        Self::parse(&Self::unpack(payload)?)
+    }
+
+    pub fn parse(json: &[u8]) -> Result<Self, DecodeError> {
+        let backlog: Self = parse(json)?;
         check_version(backlog.v).map(|()| backlog)
     }
 

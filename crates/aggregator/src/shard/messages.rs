@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use stillup_presence::{Ignored, Message, Refusal, Scope};
 use stillup_protocol::{
-    Backlog, Channel, Heartbeat, MAX_PAYLOAD_BYTES, Report, Stamp, Status, TopicError, words,
+    Channel, Heartbeat, MAX_PAYLOAD_BYTES, Report, Stamp, Status, TopicError, words,
 };
 
 use super::Shard;
@@ -55,10 +55,7 @@ impl Shard {
         let (topic, payload) = (&*message.topic, message.payload.as_deref());
         let outcome = match self.topics.parse(topic) {
             _ if message.retained => Reject::Retained.into(),
-            Ok((id, channel)) if self.is_runaway(now, id, channel, payload) => {
-                Reject::Runaway.into()
-            }
-            Ok((id, channel)) => self.take(now, id, channel, payload),
+            Ok((id, channel)) => self.take_unless_excess(now, id, channel, payload),
             Err(TopicError::Id(_)) => {
                 Outcome { about: None, flaw: None, ignored: Some(Ignored::BadId) }
             }
@@ -76,24 +73,24 @@ impl Shard {
         id: &str,
         payload: &[u8],
     ) -> Option<Ignored> {
-        let outcome = self.take(now, id, Channel::Heartbeat, Some(payload));
+        let outcome = self.take_unless_excess(now, id, Channel::Heartbeat, Some(payload));
         self.count(now, id, &outcome);
         outcome.ignored
     }
 
-    fn is_runaway(
+    fn take_unless_excess<'m>(
         &mut self,
         now: Stamp,
-        id: &str,
+        id: &'m str,
         channel: Channel,
         payload: Option<&[u8]>,
-    ) -> bool {
-        let is_runaway =
-            !self.throttle.admits(now.moment, id, channel, payload.map_or(0, <[u8]>::len));
-        if is_runaway {
-            self.log(now, id, &"it sends more than one device may");
-        }
-        is_runaway
+    ) -> Outcome<'m> {
+        let bytes = payload.unwrap_or_default();
+        let Some(why) = self.excess(now, id, channel, bytes.len()) else {
+            return self.take(now, id, channel, payload);
+        };
+        self.take_excess(now, id, channel, bytes, why);
+        Reject::Runaway.into()
     }
 
     fn count(&mut self, now: Stamp, source: &str, outcome: &Outcome<'_>) {
@@ -136,7 +133,9 @@ impl Shard {
             }
             Channel::Status => {
                 let Some(status) = Status::decode(bytes) else { return flaw.into() };
-                (Meaning::of(&status), true, hear(Message::Status(&status)))
+                let status = self.tame(id, status);
+                let taken = self.presence.hear(now, id, Message::Status(&status)).map(drop);
+                (Meaning::of(&status), true, taken)
             }
             Channel::ConfigAck => {
                 let Ok(ack) = serde_json::from_slice(bytes) else { return flaw.into() };
@@ -152,7 +151,7 @@ impl Shard {
                     (Meaning::Heartbeat, false, self.take_unreadable_report(now, id, bytes, &why))
                 }
             },
-            Channel::Backlog => match Backlog::decode(bytes) {
+            Channel::Backlog => match self.decode_backlog(id, bytes) {
                 Ok(backlog) => (Meaning::Backlog, true, self.take_backlog(now, id, &backlog)),
                 Err(error) => {
                     self.log(now, id, &error);
@@ -175,7 +174,7 @@ impl Shard {
         payload: Option<&[u8]>,
     ) -> Outcome<'static> {
         let sources = self.sources.clone();
-        let (source, mapped) = match first_reading(&sources, topic, payload) {
+        let (source, mut mapped) = match first_reading(&sources, topic, payload) {
             Ok(read) => read,
             Err(flaw) => return flaw.into(),
         };
@@ -184,12 +183,18 @@ impl Shard {
             Content::Status(status) => (Channel::Status, Meaning::of(status)),
             Content::Telemetry(..) => (Channel::Telemetry, Meaning::Telemetry),
         };
-        if self.is_runaway(now, &mapped.id, channel, payload) {
-            return Reject::Runaway.into();
-        }
-        self.metrics.message(channel);
-        let flaw =
-            matches!(mapped.content, Content::Telemetry(_, None)).then_some(Reject::Unreadable);
+        let flaw = match self.excess(now, &mapped.id, channel, payload.map_or(0, <[u8]>::len)) {
+            Some(_) => Some(Reject::Runaway),
+            None => {
+                self.metrics.message(channel);
+                matches!(mapped.content, Content::Telemetry(_, None)).then_some(Reject::Unreadable)
+            }
+        };
+        mapped.content = match mapped.content {
+            Content::Status(status) => Content::Status(self.tame(&mapped.id, status)),
+            _ if flaw == Some(Reject::Runaway) => Content::Heartbeat(Heartbeat::default()),
+            content => content,
+        };
         let ignored = self.take_mapped(now, source, &mapped).err();
         Outcome { about: Some((mapped.id.into(), meaning)), flaw, ignored }
     }

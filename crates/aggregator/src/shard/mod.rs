@@ -2,6 +2,7 @@
 
 mod messages;
 mod records;
+mod runaways;
 mod throttle;
 
 use std::mem::take;
@@ -25,6 +26,8 @@ pub struct Shard {
     topics: Topics,
     order: Order,
     throttle: throttle::Throttle,
+    /// Worked out at most once in a window of the throttle.
+    has_several_tenants: Option<bool>,
     metrics: Arc<Metrics>,
     work: Work,
     record_bytes: usize,
@@ -50,15 +53,15 @@ pub struct Outgoing {
 
 impl Shard {
     pub fn new(presence: Presence, topics: Topics, metrics: Arc<Metrics>, last_batch: i64) -> Self {
-        let (work, sources, order, throttle) = Default::default();
         Self {
             presence,
-            sources,
-            order,
-            throttle,
+            sources: Arc::default(),
+            order: Order::default(),
+            throttle: throttle::Throttle::default(),
+            has_several_tenants: None,
             topics,
             metrics,
-            work,
+            work: Work::default(),
             record_bytes: 0,
             sharers: 1,
             last_batch,
@@ -118,6 +121,7 @@ impl Shard {
             (batch.number, batch.changes) = (self.last_batch, changes);
         }
         self.record_bytes = 0;
+        self.throttle.committing();
         take(&mut self.work)
     }
 }

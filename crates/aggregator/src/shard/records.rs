@@ -1,12 +1,15 @@
 //! Readings and status changes, from telemetry and from gateways' reports and backlogs.
 
+use std::sync::Arc;
+
 use stillup_presence::{Facts, Ignored, Message};
 use stillup_protocol::{
-    Ack, Backlog, BootId, Channel, Heartbeat, Record, Report, SeqRanges, Stamp, Timestamp, Values,
-    to_json,
+    Ack, Backlog, BootId, Channel, DecodeError, Heartbeat, MAX_INFLATED_BYTES, Record, Report,
+    SeqRanges, Stamp, Timestamp, Values, to_json,
 };
 use stillup_store::{Observation, Origin, Reading};
 
+use super::throttle::Cost;
 use super::{Outgoing, Shard};
 use crate::Reject;
 
@@ -32,7 +35,9 @@ impl Shard {
             now.wall,
             false,
         );
-        if let Some(values) = values.filter(|values| !values.is_empty() && self.has_room()) {
+        if let Some(values) = values.filter(|values| !values.is_empty())
+            && self.has_room(&reading.tenant, false)
+        {
             reading.values = self.encode(values);
             self.work.batch.get_or_insert_default().readings.push((None, reading));
         }
@@ -69,6 +74,20 @@ impl Shard {
         self.presence.hear(now, id, Message::UnreadReport(&heartbeat, why)).map(drop)
     }
 
+    /// What a compressed payload costs shows only here.
+    pub(super) fn decode_backlog(
+        &mut self,
+        id: &str,
+        payload: &[u8],
+    ) -> Result<Backlog, DecodeError> {
+        let json = Backlog::unpack(payload);
+        let unpacked = json.as_ref().map_or(MAX_INFLATED_BYTES, |json| json.len());
+        let more = unpacked.saturating_sub(payload.len());
+        self.throttle.charge(id, Cost::Bytes(more));
+        self.tenant_may_parse(id, more);
+        Backlog::parse(&json?)
+    }
+
     pub(super) fn take_backlog(
         &mut self,
         now: Stamp,
@@ -89,12 +108,14 @@ impl Shard {
         id: &str,
         boot: BootId,
         uncertain: bool,
-        records: impl Iterator<Item = (&'r Record, Timestamp)>,
+        records: impl ExactSizeIterator<Item = (&'r Record, Timestamp)>,
     ) -> Result<SeqRanges, Ignored> {
-        let gateway = self.presence.owner(now, id, None)?.key;
+        self.throttle.charge(id, Cost::Records(records.len()));
+        let Facts { key, registration, .. } = self.presence.owner(now, id, None)?;
+        let (gateway, tenant) = (*key, registration.tenant.clone());
         let mut settled = Vec::new();
         for (Record { seq, entry, .. }, at) in records {
-            if !self.has_room() {
+            if !self.has_room(&tenant, true) {
                 break;
             }
             // No query reaches before 1970, and no clock that knows the time shows it.
@@ -127,10 +148,17 @@ impl Shard {
         Ok(settled.into_iter().collect())
     }
 
-    fn has_room(&self) -> bool {
-        let has_room = self.record_bytes < MAX_RECORD_BYTES / self.sharers;
-        self.metrics.reject(Reject::Overload, usize::from(!has_room));
-        has_room
+    /// For one more record. A gateway sends again what is refused.
+    fn has_room(&mut self, tenant: &Arc<str>, is_sent_again: bool) -> bool {
+        let refusal = if self.record_bytes >= MAX_RECORD_BYTES / self.sharers {
+            Reject::Overload
+        } else if !self.tenant_may_store(tenant, is_sent_again) {
+            Reject::Runaway
+        } else {
+            return true;
+        };
+        self.metrics.reject(refusal, 1);
+        false
     }
 
     fn encode(&mut self, values: &Values) -> String {

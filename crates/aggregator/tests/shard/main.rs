@@ -1,0 +1,7 @@
+//! The shard on encoded messages, in virtual time.
+
+#![allow(clippy::unwrap_used)]
+
+mod floods;
+mod rig;
+mod sources;
