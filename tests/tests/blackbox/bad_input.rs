@@ -24,7 +24,7 @@ fn survives_any_bytes(server: &Server) {
 
     server.wait_for_state("last", "ONLINE");
     assert_eq!([server.rejects("oversized"), server.rejects("bad_id")], [6, 6]);
-    assert!(server.rejects("unreadable") >= 34);
+    assert!(server.rejects("unreadable") >= 33, "all but the empty heartbeat");
     assert_eq!(server.readings("noisy.s").len(), 1);
     assert!(server.story("noisy").starts_with("ONLINE"));
     assert!(!server.process.stderr().contains("no connection"));

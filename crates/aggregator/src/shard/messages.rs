@@ -118,7 +118,7 @@ impl Shard {
                 let heartbeat = Heartbeat::decode(bytes);
                 (
                     Meaning::Heartbeat,
-                    heartbeat.is_some(),
+                    heartbeat.is_some() || payload.is_some_and(|it| it.trim_ascii().is_empty()),
                     hear(Message::Heartbeat(&heartbeat.unwrap_or_default())),
                 )
             }

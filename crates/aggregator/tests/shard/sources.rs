@@ -194,3 +194,11 @@ fn a_mistake_in_a_source_names_its_key() {
         assert_eq!(sources(&[section]).unwrap_err().0, key);
     }
 }
+
+#[test]
+fn an_empty_heartbeat_is_sound_and_junk_still_proves_life() {
+    let mut rig = Rig::new(&[]);
+    assert_eq!(rig.send("agri/dev/a/heartbeat", ""), "heartbeat of a");
+    assert_eq!(rig.send("agri/dev/b/heartbeat", "junk"), "unreadable");
+    assert_eq!([rig.state("a"), rig.state("b")], ["ONLINE"; 2]);
+}
