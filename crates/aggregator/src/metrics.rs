@@ -16,6 +16,8 @@ words! {
         Runaway = "runaway",
         /// A queue was full.
         Overload = "overload",
+        /// It is an old message that a bridge has sent again.
+        Repeated = "repeated",
     }
 }
 

@@ -135,6 +135,9 @@ fn why_rejected(flaw: Reject) -> &'static str {
         Reject::Excluded => {
             "it is empty, or its source's include, exclude or ignore passes it over"
         }
+        Reject::Repeated => {
+            "its device is down, and it looks like an old message that a bridge has sent again"
+        }
         Reject::Runaway => "its device sends more than one may",
         Reject::Overload => "a queue is full",
     }

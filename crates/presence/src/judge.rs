@@ -186,6 +186,10 @@ impl Presence {
         self.profile(handle).by_connection && self.fleet[handle].gateway.is_none()
     }
 
+    pub fn is_judged_by_connection(&self, id: &str) -> bool {
+        self.fleet.find(id).is_some_and(|handle| self.is_by_connection(handle))
+    }
+
     /// Whether its state may have changed unseen: it rests on a connection, or on reports that we
     /// cannot read.
     pub fn is_unverified(&self, id: &str) -> bool {

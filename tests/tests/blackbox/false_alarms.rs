@@ -64,3 +64,29 @@ fn reports_that_cannot_be_read_are_one_incident_that_names_the_gateway_and_the_c
     assert_eq!(everything(&server, &hook), expected);
     assert_eq!(server.story("gh1.a"), "ONLINE");
 }
+
+#[test]
+#[ignore = "needs Mosquitto; run tests/run"]
+fn a_mosquitto_bridge_that_reconnects_revives_nothing() {
+    let central = Mosquitto::start();
+    let settings = "profile.connected.will_hold = '500ms'\nmqtt.source = [{ preset = 'esphome' }]";
+    let server = Server::external_with(central.port, settings).ready();
+    let bridge = format!(
+        "allow_anonymous true\nconnection up\naddress 127.0.0.1:{}\ntopic # out 0\nrestart_timeout 1\nclientid edge",
+        central.port
+    );
+    let edge = Mosquitto::configured(free_port(), 2020, &bridge);
+    let node = Client::connect(edge.port);
+    node.retain("vent/status", "online");
+    node.retain("vent/sensor/air/state", "21.5");
+    server.wait_for_state("vent", "ONLINE");
+    pause(1.5);
+    node.retain("vent/status", "offline");
+    server.wait_for_state("vent", "OFFLINE/LWT");
+
+    for reconnects in 1..=2 {
+        Client::try_with(rumqttc::MqttOptions::new("edge", "127.0.0.1", central.port)).unwrap();
+        until("the old state to come again", || server.rejects("repeated") >= reconnects);
+    }
+    assert_eq!(server.story("vent"), "ONLINE OFFLINE/LWT");
+}

@@ -8,6 +8,7 @@ use stillup_protocol::{
 };
 
 use super::Shard;
+use super::echoes::Candidate;
 use crate::Reject;
 use crate::sources::{Content, Mapped, Source, first_reading};
 
@@ -54,7 +55,13 @@ impl Shard {
     pub fn receive<'m>(&mut self, now: Stamp, message: &'m stillup_mqtt::Message) -> Outcome<'m> {
         let (topic, payload) = (&*message.topic, message.payload.as_deref());
         let outcome = match self.topics.parse(topic) {
-            _ if message.retained => Reject::Retained.into(),
+            _ if message.retained => {
+                self.echoes.repeats(topic, payload.unwrap_or_default());
+                Reject::Retained.into()
+            }
+            Ok((id, channel)) if self.is_echo_on_own_topic(now, id, channel, message) => {
+                Reject::Repeated.into()
+            }
             Ok((id, channel)) => self.take_unless_excess(now, id, channel, payload),
             Err(TopicError::Id(_)) => {
                 Outcome { about: None, flaw: None, ignored: Some(Ignored::BadId) }
@@ -91,6 +98,33 @@ impl Shard {
         };
         self.take_excess(now, id, channel, bytes, why);
         Reject::Runaway.into()
+    }
+
+    /// Other devices need no such care: a burst confirms nothing, and the timeout follows.
+    fn is_echo_on_own_topic(
+        &mut self,
+        now: Stamp,
+        id: &str,
+        channel: Channel,
+        message: &stillup_mqtt::Message,
+    ) -> bool {
+        if !matches!(channel, Channel::Telemetry | Channel::Status)
+            || !self.presence.is_judged_by_connection(id)
+        {
+            return false;
+        }
+        let (topic, payload) = (&*message.topic, message.payload.as_deref().unwrap_or_default());
+        let meaning = match channel {
+            Channel::Status => Status::decode(payload).as_ref().map(Meaning::of),
+            _ => Some(Meaning::Telemetry),
+        };
+        meaning.is_some_and(|meaning| {
+            self.echoes.is_echo(
+                now.moment,
+                &self.presence,
+                &Candidate { id, meaning, topic, payload },
+            )
+        })
     }
 
     fn count(&mut self, now: Stamp, source: &str, outcome: &Outcome<'_>) {
@@ -183,6 +217,11 @@ impl Shard {
             Content::Status(status) => (Channel::Status, Meaning::of(status)),
             Content::Telemetry(..) => (Channel::Telemetry, Meaning::Telemetry),
         };
+        let candidate =
+            Candidate { id: &mapped.id, meaning, topic, payload: payload.unwrap_or_default() };
+        if self.echoes.is_echo(now.moment, &self.presence, &candidate) {
+            return Reject::Repeated.into();
+        }
         let flaw = match self.excess(now, &mapped.id, channel, payload.map_or(0, <[u8]>::len)) {
             Some(_) => Some(Reject::Runaway),
             None => {

@@ -1,5 +1,6 @@
 //! From messages to decisions, and to the work of storing them. It does no I/O.
 
+mod echoes;
 mod messages;
 mod records;
 mod runaways;
@@ -25,6 +26,7 @@ pub struct Shard {
     pub sources: Arc<[Source]>,
     topics: Topics,
     order: Order,
+    echoes: echoes::Echoes,
     throttle: throttle::Throttle,
     /// Worked out at most once in a window of the throttle.
     has_several_tenants: Option<bool>,
@@ -57,6 +59,7 @@ impl Shard {
             presence,
             sources: Arc::default(),
             order: Order::default(),
+            echoes: echoes::Echoes::default(),
             throttle: throttle::Throttle::default(),
             has_several_tenants: None,
             topics,

@@ -1,0 +1,123 @@
+//! A bridge that reconnects sends every retained message again, and MQTT 3.1.1 delivers those as
+//! live. They must not revive a device that is down. They are known by saying nothing new, or by
+//! coming right behind the device's `offline`.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+
+use stillup_presence::{Presence, Reason, State};
+use stillup_protocol::{Moment, Span};
+
+use super::Meaning;
+
+/// A bridge has sent one device's messages within this time of each other.
+const BURST: Span = Span::secs(5);
+/// Past this many topics or devices, those that have been quiet longest are forgotten.
+const REMEMBERED: usize = 500_000;
+
+#[derive(Default)]
+pub(super) struct Echoes {
+    hasher: RandomState,
+    /// Of the last payload on each topic.
+    payloads: Recent<u64>,
+    doubts: Recent<Doubt>,
+}
+
+#[derive(Clone, Copy)]
+enum Doubt {
+    /// Its `offline` came then.
+    Offline(Moment),
+    /// A message of its was passed over then, and starts a count.
+    PassedOver(Moment),
+}
+
+/// By a hash, in two generations.
+struct Recent<T> {
+    newer: HashMap<u64, T>,
+    older: HashMap<u64, T>,
+}
+
+pub(super) struct Candidate<'m> {
+    pub id: &'m str,
+    pub meaning: Meaning,
+    pub topic: &'m str,
+    pub payload: &'m [u8],
+}
+
+impl Echoes {
+    /// Whether the payload is the same as the last on its topic. `None` if there was none.
+    pub fn repeats(&mut self, topic: &str, payload: &[u8]) -> Option<bool> {
+        let payload = self.hasher.hash_one(payload);
+        self.payloads.replace(self.hasher.hash_one(topic), payload).map(|last| last == payload)
+    }
+
+    pub fn is_echo(&mut self, now: Moment, presence: &Presence, message: &Candidate<'_>) -> bool {
+        let repeats = self.repeats(message.topic, message.payload);
+        let key = self.hasher.hash_one(message.id);
+        let doubt = self.doubts.take(key);
+        let doubt = match message.meaning {
+            Meaning::Will | Meaning::Goodbye => {
+                self.doubts.replace(key, Doubt::Offline(now));
+                return false;
+            }
+            _ => judge(now, presence, message, repeats, doubt),
+        };
+        doubt.inspect(|doubt| _ = self.doubts.replace(key, *doubt)).is_some()
+    }
+}
+
+/// `None` if a sign of life is to be believed, or else what to remember of it.
+fn judge(
+    now: Moment,
+    presence: &Presence,
+    message: &Candidate<'_>,
+    repeats: Option<bool>,
+    doubt: Option<Doubt>,
+) -> Option<Doubt> {
+    let Candidate { id, meaning, .. } = *message;
+    let behind_offline = doubt.filter(|it| matches!(it, Doubt::Offline(at) if now - *at < BURST));
+    let Some(device) = presence.device(id) else {
+        return behind_offline.filter(|_| meaning != Meaning::Online);
+    };
+    let status = &device.status;
+    let is_down = status.state == State::Offline || status.rare.will.is_some();
+    if !is_down || status.reason == Some(Reason::Manual) {
+        return None;
+    }
+    // No timeout would put a wrong revival right, so such a device has to show something new.
+    let by_connection = presence.is_judged_by_connection(id);
+    let is_doubtful = match meaning {
+        Meaning::Online => repeats == Some(true) && status.reason == Some(Reason::Timeout),
+        _ if by_connection => behind_offline.is_some() || repeats != Some(false),
+        Meaning::Heartbeat => false,
+        _ => repeats == Some(true),
+    };
+    // A living device may well say the same again, but then it does so at its own pace.
+    let may_repeat = !by_connection || meaning == Meaning::Heartbeat || presence.is_unverified(id);
+    match doubt {
+        _ if !is_doubtful => None,
+        _ if behind_offline.is_some() => behind_offline,
+        Some(Doubt::PassedOver(first)) if now - first < status.period / 2 => doubt,
+        Some(Doubt::PassedOver(first)) if now - first <= status.timeout && may_repeat => None,
+        _ => Some(Doubt::PassedOver(now)),
+    }
+}
+
+impl<T> Default for Recent<T> {
+    fn default() -> Self {
+        Self { newer: HashMap::new(), older: HashMap::new() }
+    }
+}
+
+impl<T> Recent<T> {
+    fn take(&mut self, key: u64) -> Option<T> {
+        self.newer.remove(&key).or_else(|| self.older.remove(&key))
+    }
+
+    fn replace(&mut self, key: u64, value: T) -> Option<T> {
+        if self.newer.len() >= REMEMBERED {
+            self.older = std::mem::take(&mut self.newer);
+        }
+        self.newer.insert(key, value).or_else(|| self.older.remove(&key))
+    }
+}
