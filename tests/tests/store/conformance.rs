@@ -40,6 +40,8 @@ conformance!(
     a_large_batch_keeps_the_order_of_its_transitions,
     a_record_is_stored_once_in_any_order,
     pruning_keeps_what_is_young_or_unread_and_leaves_no_gap,
+    rows_from_the_future_hold_up_no_pruning,
+    duplicate_marks_go_once_their_readings_have_and_no_sooner_than_a_month,
     a_nul_in_a_text_holds_up_no_commit,
     a_tenants_page_of_the_feed_passes_the_others_transitions_once,
 );
@@ -477,4 +479,53 @@ async fn a_tenants_page_of_the_feed_passes_the_others_transitions_once(shard: &m
         (page.entries.len(), page.through, page.is_full)
     };
     assert_eq!([page("quiet").await, page("busy").await], [(1, 4, false), (2, 3, true)]);
+}
+
+fn day(days: i64) -> Timestamp {
+    Timestamp(0) + Span::hours(24 * days)
+}
+
+impl Shard<'_> {
+    /// Of gateway 1, whose tenant is `t`.
+    async fn commit_reading(&mut self, seq: u32, at: Timestamp) {
+        let (key, device_id, tenant) = (DeviceKey(1), "a".parse().unwrap(), "t".into());
+        let reading = Reading { key, device_id, tenant, at, uncertain: false, values: "{}".into() };
+        let origin = Origin { gateway: key, boot: BootId(1), seq };
+        let batch = Batch { readings: vec![(Some(origin), reading)], ..self.batch() };
+        self.store.commit(batch.into()).await.unwrap();
+    }
+
+    /// Keeps one day, in steps of one row. Returns the readings that are left.
+    async fn prune_at(&self, now: Timestamp) -> Vec<Timestamp> {
+        let cutoff = now - Span::hours(24);
+        while self.store.prune(Cutoffs { now, readings: cutoff, history: cutoff }, 1).await.unwrap()
+        {
+        }
+        let left = self.store.readings_feed(&Scope::All, 0, 9).await.unwrap().readings;
+        left.iter().map(|it| it.at).collect()
+    }
+}
+
+async fn rows_from_the_future_hold_up_no_pruning(shard: &mut Shard<'_>) {
+    for (seq, at) in (0..).zip([9000, 9000, 1, 9000, 10].map(day)) {
+        shard.now.wall = at;
+        shard.beat(&format!("d{seq}"));
+        shard.commit_reading(seq, at).await;
+    }
+    for follower in ["mqtt", INCIDENTS_FOLLOWER] {
+        shard.store.save_cursor(follower, 5).await.unwrap();
+    }
+    assert_eq!(shard.prune_at(day(10)).await, [day(9000), day(10)]);
+    assert_eq!(shard.store.feed(&Scope::All, 0, 9).await.unwrap().len(), 2);
+}
+
+async fn duplicate_marks_go_once_their_readings_have_and_no_sooner_than_a_month(
+    shard: &mut Shard<'_>,
+) {
+    shard.commit_reading(0, day(1)).await;
+    for (now, stored_again) in [(day(30), 0), (day(33), 1)] {
+        assert_eq!(shard.prune_at(now).await, []);
+        shard.commit_reading(0, now).await;
+        assert_eq!(shard.prune_at(now).await.len(), stored_again);
+    }
 }

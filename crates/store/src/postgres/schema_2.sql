@@ -3,6 +3,9 @@
 
 CREATE INDEX device_status_unreadable ON device_status (key) WHERE fault = 'unreadable_report';
 
+-- When the range last grew, in days since 1970.
+ALTER TABLE received ADD COLUMN day BIGINT NOT NULL DEFAULT floor(extract(epoch FROM now()) / 86400);
+
 -- Until when the count of flaps in an incident's JSON holds.
 ALTER TABLE incidents ADD COLUMN flaps_until BIGINT;
 CREATE INDEX ON incidents (flaps_until) WHERE flaps_until IS NOT NULL;

@@ -2,13 +2,12 @@ use async_trait::async_trait;
 use stillup_presence::{Facts, Scope, State};
 use stillup_protocol::{Span, Timestamp};
 
-use super::facts::{mark, set_mark};
+use super::facts::mark;
 use super::rows::{self, Columns};
-use super::{Db, Result, SqlStore, all, execute, params};
-use super::{list, readings, trends};
+use super::{Db, Result, SqlStore, all, list, params};
 use crate::{Cutoffs, DeviceFilter, HistoryStore, Observation, Period, Step, Timeline};
 
-const HISTORY_BEGINS: &str = "history begins";
+pub(super) const HISTORY_BEGINS: &str = "history begins";
 const MAX_OBSERVATIONS: i64 = 100_000;
 /// Beyond an outage's ends, for the error in a record's time.
 const MARGIN: Span = Span::secs(1);
@@ -76,36 +75,6 @@ fn timeline(db: Db<'_>, device: Facts, period: Period) -> Result<Timeline> {
     Ok(Timeline { device, steps, observations })
 }
 
-fn prune(db: Db<'_>, cutoffs: Cutoffs, step: usize) -> Result<bool> {
-    // Rows are in order of arrival, so the old ones are looked for at the front and need no index.
-    let delete = |table: &str, is_old: &str, cutoff: Timestamp| {
-        let id = db.either("rowid", "id");
-        let sql = format!(
-            "DELETE FROM {table} WHERE {id} IN (SELECT {id} FROM {table} ORDER BY {id} LIMIT ?2) AND {is_old}"
-        );
-        execute(db, &sql, [cutoff.0, step as i64])
-    };
-    // Only ever from the front, so that the feed keeps no gaps.
-    let is_read_and_old = "id <= (SELECT min(id) FROM cursors) AND id < coalesce(
-        (SELECT min(id) FROM (SELECT id, at FROM transitions ORDER BY id LIMIT ?2) front WHERE at >= ?1), 9223372036854775807)";
-    let transitions = delete("transitions", is_read_and_old, cutoffs.history)?;
-    if transitions > 0 {
-        set_mark(db, HISTORY_BEGINS, cutoffs.history.0)?;
-    }
-    let incidents = "DELETE FROM incidents WHERE id IN (SELECT id FROM incidents WHERE settled AND closed < ? LIMIT ?)";
-    let deleted = [
-        transitions,
-        trends::prune(db, cutoffs.now, step)?,
-        readings::prune(db, cutoffs.readings, step)?,
-        delete("observations", "at < ?1", cutoffs.history)?,
-        delete("spells", "ended < ?1", cutoffs.history)?,
-        delete("windows", "until < ?1", cutoffs.history)?,
-        delete("deliveries", "state <> 'pending' AND created < ?1", cutoffs.history)?,
-        execute(db, incidents, [cutoffs.history.0, step as i64])?,
-    ];
-    Ok(deleted.iter().any(|rows| *rows > step / 2))
-}
-
 #[async_trait]
 impl HistoryStore for SqlStore {
     async fn observations(
@@ -138,6 +107,6 @@ impl HistoryStore for SqlStore {
     }
 
     async fn prune(&self, cutoffs: Cutoffs, step: usize) -> crate::Result<bool> {
-        self.write(move |db| prune(db, cutoffs, step)).await
+        self.prune_step(cutoffs, step).await
     }
 }

@@ -6,6 +6,7 @@ pub mod credentials;
 mod db;
 pub mod facts;
 mod history;
+mod pruning;
 mod readings;
 pub mod received;
 pub mod rows;

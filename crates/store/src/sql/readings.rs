@@ -10,7 +10,7 @@ use crate::{Period, ReadingStore, ReadingsPage, StoredReading};
 
 pub(super) const READINGS: &str = "SELECT id, device_id, tenant, at, json, uncertain FROM readings";
 const PUBLISHED: &str = "readings published";
-const PRUNED: &str = "readings pruned";
+pub(super) const PRUNED: &str = "readings pruned";
 /// The most rows that one page passes over, on its way to a small tenant's.
 const SCANNED: i64 = 100_000;
 
@@ -40,18 +40,6 @@ fn feed(db: Db<'_>, scope: &Scope, after: i64, limit: usize) -> Result<ReadingsP
     let through =
         readings.last().filter(|_| readings.len() == limit).map_or(scanned, |last| last.id);
     Ok(ReadingsPage { readings, through, pruned, end })
-}
-
-/// Only ever from the front, so that a consumer's cursor tells whether it has missed any.
-pub(super) fn prune(db: Db<'_>, cutoff: Timestamp, step: usize) -> Result<usize> {
-    let sql = "SELECT id, at FROM readings ORDER BY id LIMIT ?";
-    let front =
-        all(db, sql, [step as i64], |mut row| Ok((row.get::<i64>()?, Timestamp(row.get()?))))?;
-    let Some((last, _)) = front.iter().take_while(|(_, at)| *at < cutoff).last() else {
-        return Ok(0);
-    };
-    set_mark(db, PRUNED, *last)?;
-    execute(db, "DELETE FROM readings WHERE id <= ?", [*last])
 }
 
 #[async_trait]

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use stillup_protocol::{Span, Timestamp};
+
 use super::{Db, Result, all_for_each, execute_for_each};
 use crate::{Batch, Observation, Origin, Reading};
 
@@ -20,9 +22,12 @@ pub fn new_records<'b>(db: Db<'_>, batches: &[&'b Batch]) -> Result<NewRecords<'
     let origins = batches.iter().flat_map(|batch| {
         batch.readings.iter().filter_map(|it| it.0).chain(batch.observations.iter().map(|it| it.0))
     });
-    let mut before: Ranges = origins.map(|origin| (boot_of(origin), BTreeMap::new())).collect();
-    let sql = "SELECT gateway, boot, first, last FROM received WHERE gateway = ? AND boot = ?";
-    let stored = all_for_each(db, sql, before.keys().copied(), |mut row| {
+    // Only the ranges that these could touch, because a boot may have very many.
+    let (mut before, runs) = (Ranges::new(), runs(origins.collect()));
+    before.extend(runs.iter().map(|[gateway, boot, ..]| ([*gateway, *boot], BTreeMap::new())));
+    let sql = "SELECT gateway, boot, first, last FROM received WHERE gateway = ?1 AND boot = ?2 AND first <= ?4 + 1
+                   AND first >= coalesce((SELECT max(first) FROM received WHERE gateway = ?1 AND boot = ?2 AND first < ?3), 0)";
+    let stored = all_for_each(db, sql, runs, |mut row| {
         Ok(([row.get()?, row.get()?], row.get()?, row.get()?))
     });
     for (boot, first, last) in stored? {
@@ -43,9 +48,31 @@ pub fn new_records<'b>(db: Db<'_>, batches: &[&'b Batch]) -> Result<NewRecords<'
     execute_for_each(db, sql, gone)?;
     let grown = rows(&after)
         .filter(|[gateway, boot, first, last]| before[&[*gateway, *boot]].get(first) != Some(last));
-    let sql = "INSERT INTO received VALUES (?1, ?2, ?3, ?4)
-               ON CONFLICT (gateway, boot, first) DO UPDATE SET last = ?4";
-    execute_for_each(db, sql, grown).map(|()| new)
+    // Listening may be paused, so the checkpoint's time can be older than the records.
+    let times =
+        new.readings.iter().map(|it| it.0.at).chain(new.observations.iter().map(|it| it.at));
+    let today = day_of(
+        times.chain(batches.iter().map(|it| it.changes.checkpoint.wall)).max().unwrap_or_default(),
+    );
+    let sql = "INSERT INTO received VALUES (?1, ?2, ?3, ?4, ?5)
+               ON CONFLICT (gateway, boot, first) DO UPDATE SET last = ?4, day = ?5";
+    execute_for_each(db, sql, grown.map(|range| range.into_iter().chain([today]))).map(|()| new)
+}
+
+/// Days since 1970.
+pub(super) fn day_of(time: Timestamp) -> i64 {
+    time.0 / Span::hours(24).0
+}
+
+/// Gateway, boot, first and last of each run of sequence numbers.
+fn runs(mut origins: Vec<Origin>) -> Vec<[i64; 4]> {
+    origins.sort_unstable();
+    let runs = origins.chunk_by(|a, b| boot_of(*a) == boot_of(*b) && b.seq - a.seq <= 1);
+    let ends = |run: &[Origin]| {
+        let [gateway, boot] = boot_of(run[0]);
+        [gateway, boot, run[0].seq.into(), run[run.len() - 1].seq.into()]
+    };
+    runs.map(ends).collect()
 }
 
 fn boot_of(origin: Origin) -> [i64; 2] {

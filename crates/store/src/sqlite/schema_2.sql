@@ -1,5 +1,9 @@
 CREATE INDEX device_status_unreadable ON device_status (key) WHERE fault = 'unreadable_report';
 
+-- When the range last grew, in days since 1970.
+ALTER TABLE received ADD COLUMN day INTEGER NOT NULL DEFAULT 0;
+UPDATE received SET day = unixepoch() / 86400;
+
 -- Until when the count of flaps in an incident's JSON holds.
 ALTER TABLE incidents ADD COLUMN flaps_until INTEGER;
 CREATE INDEX incidents_with_flaps ON incidents (flaps_until) WHERE flaps_until IS NOT NULL;
