@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use stillup_presence::Census;
+use stillup_presence::space::Budget;
 use stillup_protocol::{Moment, Span};
 
 use crate::supervisor::{Findings, Supervisor};
@@ -45,6 +46,7 @@ pub(crate) struct Signs {
     pub in_grace: bool,
     /// Open incidents that are stored in a form that this version does not know.
     pub unreadable_incidents: usize,
+    pub budget: Budget,
     /// Of every shard.
     pub census: Census,
     /// From sending the latest probe to the shard's taking it in.
@@ -61,6 +63,23 @@ pub struct Readiness {
     pub problems: Vec<String>,
     /// What is wrong, and holds up no verdict.
     pub warnings: Vec<String>,
+}
+
+impl Signs {
+    pub fn room_warning(&self) -> Option<String> {
+        let refused = &self.budget.allowance.refused_tenants;
+        let what = match refused.first() {
+            _ if self.budget.is_short != Some(true) => return None,
+            None => "the oldest are deleted early, and new ones may be refused".to_owned(),
+            Some(tenant) => {
+                format!("those of tenant {tenant}, which holds most of it, are refused")
+            }
+        };
+        Some(format!(
+            "the room for readings is short, so {what}; free some disk space, or change \
+             retention.readings or readings.max_size"
+        ))
+    }
 }
 
 impl Health {
@@ -113,6 +132,7 @@ impl Health {
                 .take(1)
                 .chain(signs.refused.iter().map(|it| &it.1))
                 .cloned()
+                .chain(signs.room_warning())
                 .chain(unreadable)
                 .chain(warnings)
                 .collect(),

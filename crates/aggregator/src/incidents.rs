@@ -231,6 +231,8 @@ impl<'t> Driver<'t> {
                 self.find_unheard().await?;
             }
         }
+        let is_short = self.shared.health.signs().budget.is_short;
+        is_short.inspect(|it| self.incidents.set_trouble(self.watched.wall, Kind::Disk, *it));
         // An alert must not go out ahead of a recovery that is already in the feed.
         let end = self.store.feed_end().await?;
         while self.cursor < end {

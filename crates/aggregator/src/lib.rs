@@ -16,6 +16,7 @@ mod publisher;
 mod redis;
 mod restore;
 mod retention;
+mod room;
 mod rules;
 mod shard;
 mod sources;
@@ -30,6 +31,7 @@ use stillup_mqtt::Broker;
 
 use stillup_presence::MissingProfile;
 use stillup_protocol::Topics;
+use stillup_shell::Size;
 use stillup_store::{ClusterStore, Store, StoreError};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinHandle;
@@ -76,11 +78,13 @@ pub struct Readings {
     pub store: bool,
     /// By default, only if they are not stored.
     pub publish: Option<bool>,
+    /// The most that they may take. Past it the oldest go before their time.
+    pub max_size: Option<Size>,
 }
 
 impl Default for Readings {
     fn default() -> Self {
-        Self { store: true, publish: None }
+        Self { store: true, publish: None, max_size: None }
     }
 }
 
@@ -118,6 +122,7 @@ pub(crate) struct Shared {
     rules: watch::Sender<Arc<Rules>>,
     readings: Readings,
     readings_grew: Notify,
+    room_ran_short: Notify,
     clock: Clock,
     health: health::Health,
     metrics: Arc<Metrics>,
@@ -167,6 +172,7 @@ impl Shared {
             rules: watch::Sender::new(rules.into()),
             readings,
             readings_grew: Notify::new(),
+            room_ran_short: Notify::new(),
             store,
             broker,
             topics,

@@ -18,6 +18,8 @@ words! {
         Overload = "overload",
         /// It is an old message that a bridge has sent again.
         Repeated = "repeated",
+        /// There is no room for its readings.
+        NoRoom = "no_room",
     }
 }
 
@@ -30,6 +32,7 @@ pub struct Metrics {
     transitions: [AtomicU64; State::ALL.len()],
     pub unobserved_ms: AtomicU64,
     pub unpublished: AtomicU64,
+    pub pruned_early: AtomicU64,
     pub redis_drift: AtomicU64,
     pub redis_rebuilds: AtomicU64,
     /// From a timer's verdict falling due to its being committed.

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use crate::announcer::config_message;
 use crate::intake::Heard;
 use crate::views::{Lookup, Updates};
-use crate::writer::Writer;
+use crate::writer::{Committed, Writer};
 use crate::{Outgoing, Shard, Shared, Work, joined};
 
 /// The pause after a commit that nobody waits for, in which the next one grows.
@@ -74,6 +74,7 @@ pub(crate) async fn run(
 fn apply(shard: &mut Shard, shared: &Shared, input: Input) -> Option<Answer> {
     match input {
         Input::Heard(Heard::Traffic { at, messages, probe }) => {
+            shard.allowance.clone_from(&shared.health.signs().budget.allowance);
             messages.iter().for_each(|message| drop(shard.receive(at, message)));
             let probe = probe?;
             shard.presence.probe_returned(at, probe);
@@ -94,10 +95,13 @@ impl Committer {
     async fn run(self, mut queue: mpsc::Receiver<(Work, Vec<Answer>)>) -> Result<(), StoreError> {
         while let Some((Work { batch, acks }, answers)) = queue.recv().await {
             let gather = batch.is_some() && answers.is_empty();
-            if let Some(batch) = batch {
-                self.commit(self.writer.seal(batch)).await?;
+            let is_whole = match batch {
+                Some(batch) => self.commit(self.writer.seal(batch)).await?,
+                None => true,
+            };
+            if is_whole {
+                self.writer.acknowledge(acks);
             }
-            self.writer.acknowledge(acks);
             answers.into_iter().for_each(|answer| answer());
             if gather {
                 tokio::time::sleep(GATHER).await;
@@ -106,12 +110,14 @@ impl Committer {
         Ok(())
     }
 
-    async fn commit(&self, batch: Arc<Batch>) -> Result<(), StoreError> {
+    /// False if its records had to be left out.
+    async fn commit(&self, batch: Arc<Batch>) -> Result<bool, StoreError> {
         let (shared, changes) = (&self.writer.shared, &batch.changes);
         if shared.has_views {
             self.updates.stage(changes);
         }
-        self.writer.commit(|| shared.store.commit(batch.clone())).await?;
+        let commit = |batches: Vec<Arc<Batch>>| shared.store.commit(batches[0].clone());
+        let Committed { is_whole, .. } = self.writer.commit(vec![batch.clone()], commit).await?;
         self.updates.release();
         self.writer.announce(&batch);
         for spell in &changes.spells {
@@ -122,6 +128,6 @@ impl Committer {
         if configs.len() > 0 && self.configs.try_send(configs.collect()).is_err() {
             shared.health.signs().configs_missed = true;
         }
-        Ok(())
+        Ok(is_whole)
     }
 }

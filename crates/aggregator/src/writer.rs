@@ -7,7 +7,7 @@ use stillup_store::{Batch, StoreError};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Outgoing, Shared};
+use crate::{Outgoing, Reject, Shared};
 
 const RETRY: Duration = Duration::from_secs(1);
 /// Failed commits after which a stopping aggregator gives up.
@@ -19,13 +19,47 @@ pub(crate) struct Writer {
     pub stop: CancellationToken,
 }
 
+pub(crate) struct Committed<T> {
+    pub outcome: T,
+    /// If not, its records were left out and must not be acknowledged.
+    pub is_whole: bool,
+}
+
 impl Writer {
     pub fn seal(&self, batch: Batch) -> Arc<Batch> {
         Arc::new(Batch { only_publish: !self.shared.readings.store, ..batch })
     }
 
-    /// Tries until it works: nothing that was decided is dropped.
+    /// Tries until it works: nothing that was decided is dropped. Only records are, where they are
+    /// what keeps verdicts off a full disk.
     pub async fn commit<T, F: Future<Output = Result<T, StoreError>>>(
+        &self,
+        batches: Vec<Arc<Batch>>,
+        attempt: impl Fn(Vec<Arc<Batch>>) -> F,
+    ) -> Result<Committed<T>, StoreError> {
+        let has_records = batches.iter().any(|batch| batch.has_records());
+        let whole_or_lean = || async {
+            match attempt(batches.clone()).await {
+                Err(error) if has_records && error.is_disk_full() => {
+                    let lean = batches.iter().map(|batch| batch.without_records().into());
+                    let outcome = attempt(lean.collect()).await?;
+                    let records =
+                        batches.iter().map(|it| it.readings.len() + it.observations.len());
+                    self.shared.metrics.reject(Reject::NoRoom, records.sum());
+                    Ok(Committed { outcome, is_whole: false })
+                }
+                outcome => Ok(Committed { outcome: outcome?, is_whole: true }),
+            }
+        };
+        let committed = self.retry(whole_or_lean).await?;
+        if has_records {
+            // The task that measures tells of a failure.
+            let _ = tokio::time::timeout(RETRY, self.shared.measure_room()).await;
+        }
+        Ok(committed)
+    }
+
+    async fn retry<T, F: Future<Output = Result<T, StoreError>>>(
         &self,
         attempt: impl Fn() -> F,
     ) -> Result<T, StoreError> {

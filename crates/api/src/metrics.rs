@@ -62,6 +62,11 @@ pub async fn show(State(app): State<App>, Caller(scope): Caller) -> Result<impl 
         "Events, readings and configs that the broker refused.",
         load(&metrics.unpublished),
     );
+    text.single(
+        "readings_pruned_early_total",
+        "Readings deleted for lack of room.",
+        load(&metrics.pruned_early),
+    );
     text.labelled("queue_depth", "What waits for each part.", "queue", aggregator.queues().await?);
     if let Some(whole) = aggregator.views_are_whole() {
         text.single("redis_whole", "1 while the views in Redis are whole.", u8::from(whole));

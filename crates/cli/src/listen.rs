@@ -139,6 +139,7 @@ fn why_rejected(flaw: Reject) -> &'static str {
             "its device is down, and it looks like an old message that a bridge has sent again"
         }
         Reject::Runaway => "its device sends more than one may",
+        Reject::NoRoom => "there is no room for readings",
         Reject::Overload => "a queue is full",
     }
 }

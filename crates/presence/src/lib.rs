@@ -17,6 +17,7 @@ mod sections;
 mod sensors;
 mod settings;
 mod signs;
+pub mod space;
 mod sparse;
 mod stalls;
 mod state;

@@ -19,6 +19,16 @@ pub struct Batch {
     pub answers: Vec<(i64, Vec<u8>)>,
 }
 
+impl Batch {
+    pub fn has_records(&self) -> bool {
+        !self.readings.is_empty() || !self.observations.is_empty()
+    }
+
+    pub fn without_records(&self) -> Self {
+        Self { readings: Vec::new(), observations: Vec::new(), ..self.clone() }
+    }
+}
+
 /// The identity of a gateway's record. One that is already stored is not stored again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Origin {

@@ -60,6 +60,13 @@ pub enum StoreError {
     Database(String),
 }
 
+impl StoreError {
+    /// In SQLite's words, or in the system's by way of PostgreSQL.
+    pub fn is_disk_full(&self) -> bool {
+        matches!(self, Self::Database(why) if why.contains("disk is full") || why.contains("No space left"))
+    }
+}
+
 /// Where a shard left off.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Resume {

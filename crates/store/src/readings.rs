@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::Serialize;
 use serde_json::value::RawValue;
+use stillup_presence::space::Space;
 use stillup_presence::{DeviceKey, Scope};
 use stillup_protocol::{DeviceId, Timestamp};
 
@@ -54,4 +55,10 @@ pub trait ReadingStore {
 
     /// Also deletes those that are not to be kept.
     async fn mark_published(&self, through: i64) -> Result<()>;
+
+    async fn space(&self) -> Result<Space>;
+
+    /// Deletes the oldest readings before their time, until they make `bytes` or are `step`.
+    /// Returns how many.
+    async fn make_room(&self, bytes: u64, step: usize) -> Result<usize>;
 }

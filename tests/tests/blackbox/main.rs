@@ -19,6 +19,7 @@ mod end_to_end;
 mod enrolment;
 mod environment;
 mod false_alarms;
+mod full_disk;
 mod layout;
 mod load;
 mod metrics;

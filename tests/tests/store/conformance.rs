@@ -42,6 +42,7 @@ conformance!(
     pruning_keeps_what_is_young_or_unread_and_leaves_no_gap,
     rows_from_the_future_hold_up_no_pruning,
     duplicate_marks_go_once_their_readings_have_and_no_sooner_than_a_month,
+    sizes_follow_the_readings_that_come_and_go,
     a_nul_in_a_text_holds_up_no_commit,
     a_tenants_page_of_the_feed_passes_the_others_transitions_once,
 );
@@ -528,4 +529,17 @@ async fn duplicate_marks_go_once_their_readings_have_and_no_sooner_than_a_month(
         shard.commit_reading(0, now).await;
         assert_eq!(shard.prune_at(now).await.len(), stored_again);
     }
+}
+
+async fn sizes_follow_the_readings_that_come_and_go(shard: &mut Shard<'_>) {
+    for seq in [0, 1, 2, 3, 3] {
+        shard.commit_reading(seq, day(seq.into())).await;
+    }
+    let size = async || shard.store.space().await.unwrap().records.get("t").copied();
+    assert_eq!(size().await, Some(4 * 66));
+    assert_eq!(shard.store.make_room(67, 9).await.unwrap(), 2);
+    assert_eq!(shard.store.readings_feed(&Scope::All, 0, 9).await.unwrap().pruned, 2);
+    assert_eq!(size().await, Some(2 * 66));
+    shard.prune_at(day(9)).await;
+    assert_eq!(size().await, None);
 }

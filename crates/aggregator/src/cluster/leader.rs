@@ -10,7 +10,7 @@ use super::{Member, Term};
 use crate::announcer::{self, config_message};
 use crate::incidents::{self, Asked, Request};
 use crate::intake::RETRY;
-use crate::{LOOKUP_QUEUE, OUTGOING_QUEUE, Outgoing, retention, spawn_apart};
+use crate::{LOOKUP_QUEUE, OUTGOING_QUEUE, Outgoing, retention, room, spawn_apart};
 
 /// One node's time as the leader.
 #[derive(Clone)]
@@ -56,6 +56,9 @@ pub(super) async fn lead_when_chosen(term: Arc<Term>) {
     spawn_apart(ended.clone().run_until_cancelled_owned(incidents));
     let retention = retention::run(shared.clone(), store.clone(), member.retention);
     tokio::spawn(ended.clone().run_until_cancelled_owned(retention));
+    tokio::spawn(
+        ended.clone().run_until_cancelled_owned(room::make(shared.clone(), store.clone())),
+    );
     let serve = term.leaving.run_until_cancelled(serve(&term, lease, requests, configs));
     let drained = async {
         serve.await;

@@ -16,7 +16,7 @@ use crate::command::Command;
 use crate::joined;
 use crate::shard::MAX_WAITING;
 use crate::views::Lookup;
-use crate::writer::Writer;
+use crate::writer::{Committed, Writer};
 
 /// The pause after a commit that nobody waits for, in which the next one grows.
 const GATHER: Duration = Duration::from_millis(100);
@@ -90,7 +90,10 @@ impl Owner {
                 self.follow_rules();
             }
             (Input::Steps(_, steps, position), Some(seat)) => {
-                seat.take_steps(now.moment, steps, position)
+                let signs = self.term.member.shared.health.signs();
+                seat.shard.allowance.clone_from(&signs.budget.allowance);
+                drop(signs);
+                seat.take_steps(now.moment, steps, position);
             }
             (Input::Command(_, id, command), Some(seat)) => {
                 seat.queue_command(now.moment, id, command)
@@ -174,14 +177,16 @@ async fn commit_all(
     mut queue: mpsc::Receiver<Vec<Part>>,
 ) -> Result<(), StoreError> {
     while let Some(parts) = queue.recv().await {
-        let batches: Vec<_> =
-            parts.iter().filter_map(|it| Some((it.lease, it.batch.clone()?))).collect();
+        let (leases, batches): (Vec<_>, Vec<_>) =
+            parts.iter().filter_map(|it| Some((it.lease, it.batch.clone()?))).unzip();
         for part in &parts {
             part.batch.iter().for_each(|batch| part.updates.stage(&batch.changes));
         }
-        let fenced = match batches.is_empty() {
-            true => Vec::new(),
-            false => writer.commit(|| term.member.store.commit(batches.clone())).await?,
+        let commit =
+            |batches| term.member.store.commit(leases.iter().copied().zip(batches).collect());
+        let Committed { outcome: fenced, is_whole } = match batches.is_empty() {
+            true => Committed { outcome: Vec::new(), is_whole: true },
+            false => writer.commit(batches.clone(), commit).await?,
         };
         let mut acks = Vec::new();
         for mut part in parts.into_iter().filter(|it| !fenced.contains(&it.lease)) {
@@ -192,8 +197,10 @@ async fn commit_all(
             }
             acks.append(&mut part.acks);
         }
-        writer.acknowledge(acks);
-        if !batches.is_empty() && batches.iter().all(|(_, batch)| batch.answers.is_empty()) {
+        if is_whole {
+            writer.acknowledge(acks);
+        }
+        if !batches.is_empty() && batches.iter().all(|batch| batch.answers.is_empty()) {
             tokio::time::sleep(GATHER).await;
         }
     }

@@ -9,6 +9,7 @@ mod throttle;
 use std::mem::take;
 use std::sync::Arc;
 
+use stillup_presence::space::Allowance;
 use stillup_presence::{Changes, MissingProfile, Presence};
 use stillup_protocol::{Moment, Span, Stamp, Topics, truncate};
 use stillup_store::Batch;
@@ -35,6 +36,7 @@ pub struct Shard {
     record_bytes: usize,
     /// How many shards share the room for uncommitted records.
     pub(crate) sharers: usize,
+    pub(crate) allowance: Allowance,
     last_batch: i64,
     next_log: Option<Moment>,
 }
@@ -67,6 +69,7 @@ impl Shard {
             work: Work::default(),
             record_bytes: 0,
             sharers: 1,
+            allowance: Allowance::default(),
             last_batch,
             next_log: None,
         }

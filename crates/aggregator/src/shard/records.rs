@@ -152,6 +152,8 @@ impl Shard {
     fn has_room(&mut self, tenant: &Arc<str>, is_sent_again: bool) -> bool {
         let refusal = if self.record_bytes >= MAX_RECORD_BYTES / self.sharers {
             Reject::Overload
+        } else if !self.allowance.admits(tenant, (self.record_bytes * self.sharers) as u64) {
+            Reject::NoRoom
         } else if !self.tenant_may_store(tenant, is_sent_again) {
             Reject::Runaway
         } else {

@@ -112,6 +112,7 @@ impl Viewer {
             Kind::Unstable => self.say("it keeps dropping", "连接不稳定"),
             Kind::NeverHeard => self.say("never heard", "从未上线"),
             Kind::Unreadable => self.language.fault(FaultCause::UnreadableReport),
+            Kind::Disk => self.say("stillup is out of room for readings", "读数存储空间不足"),
             Kind::Deaf => self.say("stillup could not watch", "监测中断"),
         })
     }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use axum::response::Response;
 use maud::{Markup, html};
-use stillup_presence::incidents::{Incident, Kind};
+use stillup_presence::incidents::Incident;
 use stillup_presence::{Counts, State};
 use stillup_protocol::{Channel, Span};
 use stillup_store::{IncidentFilter, Period, RegionCounts};
@@ -33,7 +33,7 @@ async fn view(viewer: &Viewer) -> Result<View> {
         IncidentFilter { open: Some(true), limit: RANKED_INCIDENTS, ..IncidentFilter::default() };
     let mut incidents = store.incidents(&viewer.scope, filter).await?;
     incidents
-        .sort_by_key(|it| (it.kind != Kind::Deaf, it.acknowledged.is_some(), Reverse(it.size)));
+        .sort_by_key(|it| (!it.kind.is_about_us(), it.acknowledged.is_some(), Reverse(it.size)));
     let title = match incidents.len() {
         0 => viewer.say("Overview", "总览").to_owned(),
         open => format!("({open}) {}", viewer.say("Overview", "总览")),

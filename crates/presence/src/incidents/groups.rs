@@ -47,7 +47,7 @@ impl Place {
             (Kind::Outage | Kind::Region, _) => {
                 Some(Self::Region(tenant.clone(), class.region.clone()?))
             }
-            (Kind::Fleet | Kind::NeverHeard | Kind::Deaf | Kind::Unreadable, _) => None,
+            _ => None,
         }
     }
 }

@@ -26,6 +26,8 @@ words! {
         Fleet = "fleet",
         /// A gateway's reports cannot be read, so its sensors are not watched.
         Unreadable = "unreadable",
+        /// Readings are refused or deleted early, for lack of room.
+        Disk = "disk",
     }
 }
 
@@ -112,6 +114,11 @@ pub struct Told {
 }
 
 impl Kind {
+    /// Whether it is about the aggregator itself, and so concerns every tenant.
+    pub fn is_about_us(self) -> bool {
+        matches!(self, Self::Deaf | Self::Disk)
+    }
+
     /// Whether it speaks for the outages of several devices.
     pub fn is_of_many(self) -> bool {
         matches!(self, Self::Bus | Self::Region | Self::Fleet)

@@ -42,6 +42,8 @@ pub struct Incidents {
     by_device: BTreeMap<DeviceId, i64>,
     /// The open incident of each gateway whose reports cannot be read.
     unreadable: BTreeMap<DeviceKey, i64>,
+    /// The open incident of each trouble of our own.
+    troubles: BTreeMap<Kind, i64>,
     groups: Groups,
     flaps: Flaps,
     fleet: Fleet,
@@ -265,6 +267,7 @@ impl Incidents {
                     self.unreadable.extend(incident.subject.key.zip(Some(incident.id)))
                 }
                 (Kind::Deaf, _) => self.watch.incident = Some(incident.id),
+                (kind, _) if kind.is_about_us() => _ = self.troubles.insert(kind, incident.id),
                 _ => {}
             }
             self.groups.index(&incident);
@@ -288,7 +291,7 @@ impl Incidents {
         match (kind, &subject.device, &subject.key) {
             (Kind::Outage | Kind::NeverHeard, Some(device), _) => _ = self.by_device.remove(device),
             (Kind::Unreadable, _, Some(key)) => _ = self.unreadable.remove(key),
-            _ => {}
+            _ => _ = self.troubles.remove(kind),
         }
         self.fleet.close(&self.live[&id]);
         self.leave_groups(id, at);

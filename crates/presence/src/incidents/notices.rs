@@ -52,7 +52,6 @@ impl Audience {
         }
     }
 
-    /// Everyone hears that the aggregator is deaf, because it leaves everyone unwatched.
     fn hears_of(&self, incident: &Incident) -> bool {
         let admits = |list: &[String], value: &Option<Arc<str>>| {
             list.is_empty() || list.iter().any(|known| Some(known.as_str()) == value.as_deref())
@@ -62,7 +61,7 @@ impl Audience {
                 && admits(&self.kinds, kind)
                 && admits(&self.profiles, profile)
         };
-        incident.kind == Kind::Deaf
+        incident.kind.is_about_us()
             || (admits(&self.tenants, &incident.subject.tenant)
                 && incident.classes.iter().any(admits_class))
     }

@@ -2,12 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use stillup_protocol::Timestamp;
+use stillup_protocol::{Span, Timestamp};
 
-use super::{Ending, Incidents, Kind};
+use super::{Ending, Incidents, Kind, Subject};
 use crate::{DeviceKey, Facts};
 
 impl Incidents {
+    /// For a kind that is about the aggregator itself.
+    pub fn set_trouble(&mut self, now: Timestamp, kind: Kind, holds: bool) {
+        match (self.troubles.get(&kind), holds) {
+            (None, true) => _ = self.open(kind, Subject::default(), now, Span::ZERO),
+            (Some(&id), false) => self.close(id, now, Ending::Recovered),
+            _ => {}
+        }
+    }
+
     /// Closes the incidents of gateways whose reports can be read again. Returns those of
     /// `unreadable` that have none yet.
     pub fn follow_unreadable(&mut self, now: Timestamp, mut unreadable: Vec<Facts>) -> Vec<Facts> {

@@ -14,4 +14,5 @@ mod registry;
 mod rig;
 mod sensors;
 mod signs;
+mod space;
 mod wills;

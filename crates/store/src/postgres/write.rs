@@ -9,6 +9,7 @@ use stillup_presence::{Changes, Spell};
 use super::{Lease, Pool, Session, WRITE, atomically, checksum, fence};
 use crate::sql::received::{NewRecords, new_records};
 use crate::sql::rows::Columns;
+use crate::sql::sizes::SizeChanges;
 use crate::sql::values::{self, END_WINDOWS, OBSERVATION, SIGHTING, STATUS};
 use crate::sql::{
     Db, Error, Result, all_for_each, execute, execute_for_each, number, params, trends,
@@ -54,7 +55,9 @@ fn commit(session: &Session, batches: &[(Lease, Arc<Batch>)]) -> Result<Vec<Leas
     write_statuses(session, &changes)?;
     tally(session, &changes, 1, &mut moved)?;
     changes.iter().try_for_each(|it| trends::note_links(db, it))?;
-    let NewRecords { readings, observations } = new_records(db, &batches)?;
+    let new = new_records(db, &batches)?;
+    SizeChanges::of(&new).write(db)?;
+    let NewRecords { readings, observations } = new;
     let sql = format!("INSERT INTO observations ({OBSERVATION}) SELECT * FROM ROWS");
     session.bulk(&sql, observations.into_iter().map(values::observation))?;
     let answers =

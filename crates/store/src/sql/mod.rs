@@ -10,6 +10,7 @@ mod pruning;
 mod readings;
 pub mod received;
 pub mod rows;
+pub mod sizes;
 pub mod trends;
 pub mod values;
 

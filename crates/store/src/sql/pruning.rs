@@ -6,6 +6,7 @@ use super::facts::set_mark;
 use super::history::HISTORY_BEGINS;
 use super::readings::PRUNED;
 use super::received::day_of;
+use super::sizes::{Records, SizeChanges};
 use super::{Db, Result, SqlStore, all, execute, execute_for_each, number, params, trends};
 use crate::Cutoffs;
 
@@ -54,23 +55,44 @@ fn plan(db: Db<'_>, cutoffs: Cutoffs, step: usize) -> Result<Plan> {
     })
 }
 
-/// Deletes up to `step` rows, of those up to the id `last`. Returns their ids.
-fn delete_front(db: Db<'_>, table: &str, last: i64, step: usize) -> Result<Vec<i64>> {
-    let sql = format!(
-        "DELETE FROM {table} WHERE id IN (SELECT id FROM {table} WHERE id <= ? ORDER BY id LIMIT ?) RETURNING id"
-    );
-    all(db, &sql, [last, step as i64], |mut row| row.get())
+/// Holds for up to `?2` rows, of those up to the id `?1`.
+fn at_front(table: &str) -> String {
+    format!("id IN (SELECT id FROM {table} WHERE id <= ?1 ORDER BY id LIMIT ?2)")
+}
+
+fn delete_readings(db: Db<'_>, sizes: &mut SizeChanges, last: i64, step: usize) -> Result<usize> {
+    let ids = sizes.delete(db, Records::Readings, &at_front("readings"), [last, step as i64])?;
+    ids.iter().max().map_or(Ok(()), |last| set_mark(db, PRUNED, *last)).map(|()| ids.len())
+}
+
+/// The oldest readings, until they make `bytes` or are `step`. Returns how many.
+pub(super) fn make_room(db: Db<'_>, bytes: u64, step: usize) -> Result<usize> {
+    let sql = format!("SELECT id, {} FROM readings ORDER BY id LIMIT ?", Records::Readings.size());
+    let front = all(db, &sql, [step as i64], |mut row| Ok((row.get()?, row.get::<i64>()?)))?;
+    let mut wanted = bytes.cast_signed();
+    let taken = front.into_iter().take_while(|(_, size)| {
+        wanted -= size;
+        wanted + size > 0
+    });
+    let mut sizes = SizeChanges::default();
+    let deleted = delete_readings(db, &mut sizes, taken.last().map_or(0, |(id, _)| id), step)?;
+    sizes.write(db).map(|()| deleted)
 }
 
 fn carry_out(db: Db<'_>, plan: &Plan, cutoffs: Cutoffs, step: usize) -> Result<bool> {
-    let transitions = delete_front(db, "transitions", plan.transitions, step)?.len();
+    let sql = format!("DELETE FROM transitions WHERE {}", at_front("transitions"));
+    let transitions = execute(db, &sql, [plan.transitions, step as i64])?;
     if transitions > 0 {
         set_mark(db, HISTORY_BEGINS, cutoffs.history.0)?;
     }
-    let readings = delete_front(db, "readings", plan.readings, step)?;
-    readings.iter().max().map_or(Ok(()), |last| set_mark(db, PRUNED, *last))?;
+    let mut sizes = SizeChanges::default();
+    let readings = delete_readings(db, &mut sizes, plan.readings, step)?;
+    let limits = [plan.observations, step as i64];
+    let observations =
+        sizes.delete(db, Records::Observations, &at_front("observations"), limits)?;
     let sql = "DELETE FROM received WHERE gateway = ? AND boot = ? AND first = ? AND day = ?";
     execute_for_each(db, sql, plan.received.iter().copied())?;
+    sizes.write(db)?;
     let delete = |table: &str, is_old: &str| {
         let id = db.either("rowid", "id");
         let sql = format!(
@@ -80,9 +102,9 @@ fn carry_out(db: Db<'_>, plan: &Plan, cutoffs: Cutoffs, step: usize) -> Result<b
     };
     let deleted = [
         transitions,
-        readings.len(),
+        readings,
         plan.received.len(),
-        delete_front(db, "observations", plan.observations, step)?.len(),
+        observations.len(),
         trends::prune(db, cutoffs.now, step)?,
         delete("spells", "ended < ?1")?,
         delete("windows", "until < ?1")?,

@@ -5,8 +5,10 @@ use stillup_protocol::Timestamp;
 
 use super::facts::{last_id, mark, set_mark};
 use super::rows::Columns;
-use super::{Db, Result, SqlStore, all, execute, number, params};
-use crate::{Period, ReadingStore, ReadingsPage, StoredReading};
+use super::sizes::{self, Records, SizeChanges};
+use super::{Db, Result, SqlStore, all, execute, number, params, pruning};
+use crate::{Period, ReadingStore, ReadingsPage, StoredReading, sqlite};
+use stillup_presence::space::Space;
 
 pub(super) const READINGS: &str = "SELECT id, device_id, tenant, at, json, uncertain FROM readings";
 const PUBLISHED: &str = "readings published";
@@ -91,10 +93,23 @@ impl ReadingStore for SqlStore {
 
     async fn mark_published(&self, through: i64) -> crate::Result<()> {
         self.write(move |db| {
-            let sql = "DELETE FROM readings WHERE id > ? AND id <= ? AND NOT kept";
-            execute(db, sql, [mark(db, PUBLISHED)?, through])?;
+            let (mut sizes, unkept) = (SizeChanges::default(), "id > ?1 AND id <= ?2 AND NOT kept");
+            sizes.delete(db, Records::Readings, unkept, [mark(db, PUBLISHED)?, through])?;
+            sizes.write(db)?;
             set_mark(db, PUBLISHED, through)
         })
         .await
+    }
+
+    async fn space(&self) -> crate::Result<Space> {
+        self.read(|db| {
+            let disk = if let Db::Sqlite(file) = db { sqlite::disk(file)? } else { None };
+            Ok(Space { disk, records: sizes::by_tenant(db)? })
+        })
+        .await
+    }
+
+    async fn make_room(&self, bytes: u64, step: usize) -> crate::Result<usize> {
+        self.write(move |db| pruning::make_room(db, bytes, step)).await
     }
 }

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rusqlite::Connection;
+use stillup_presence::space::Disk;
 use tokio::sync::Mutex;
 
 use crate::sql::{self, Db, Engine, Work};
@@ -73,6 +74,20 @@ impl Files {
     ) -> Result<T> {
         run(&self.writer, work).await
     }
+}
+
+/// `None` where the file system does not say how large it is.
+pub(crate) fn disk(db: &Connection) -> sql::Result<Option<Disk>> {
+    let stats = db.path().and_then(|path| rustix::fs::statvfs(path).ok());
+    let Some(stats) = stats.filter(|it| it.f_blocks > 0) else { return Ok(None) };
+    let pragma = |name| sql::number(Db::Sqlite(db), name, sql::params![]).map(i64::unsigned_abs);
+    let page = pragma("PRAGMA page_size")?;
+    Ok(Some(Disk {
+        total: stats.f_blocks * stats.f_frsize,
+        free: stats.f_bavail * stats.f_frsize,
+        database: pragma("PRAGMA page_count")? * page,
+        reusable: pragma("PRAGMA freelist_count")? * page,
+    }))
 }
 
 pub(crate) fn atomically<T>(db: &mut Connection, work: impl Work<T>) -> sql::Result<T> {

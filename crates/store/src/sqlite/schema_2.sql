@@ -1,3 +1,10 @@
+-- About what each tenant's readings and observations take.
+CREATE TABLE record_sizes (tenant TEXT PRIMARY KEY, bytes INTEGER NOT NULL) WITHOUT ROWID;
+INSERT INTO record_sizes SELECT tenant, sum(bytes) FROM (
+    SELECT tenant, 64 + octet_length(json) AS bytes FROM readings
+    UNION ALL SELECT tenant, 64 + coalesce(octet_length(fault_detail), 0) FROM observations
+) records GROUP BY tenant;
+
 CREATE INDEX device_status_unreadable ON device_status (key) WHERE fault = 'unreadable_report';
 
 -- When the range last grew, in days since 1970.

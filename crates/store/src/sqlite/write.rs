@@ -9,6 +9,7 @@ use stillup_presence::{Changes, DeviceKey, DeviceStatus, Facts};
 use crate::Batch;
 use crate::sql::facts::feed_end;
 use crate::sql::received::new_records;
+use crate::sql::sizes::SizeChanges;
 use crate::sql::values::{self, END_WINDOWS, OBSERVATION, SIGHTING, STATUS};
 use crate::sql::{Db, Result, execute, execute_for_each, number, params, trends};
 
@@ -18,13 +19,16 @@ const BURST: usize = 2000;
 /// until they are over, or the log has 1 GiB.
 const LOG_PAGES: i64 = 1000;
 const BURST_LOG_PAGES: i64 = 1 << 18;
+/// With less free on the disk, it does not wait.
+const BURST_ROOM: u64 = 2 << 30;
 
 pub fn commit(db: &mut Connection, batch: &Batch) -> Result<()> {
     let is_burst = batch.changes.transitions.len().max(batch.changes.devices.len()) > BURST;
+    let may_wait = is_burst && super::disk(db)?.is_none_or(|disk| disk.free > BURST_ROOM);
     db.pragma_update(
         None,
         "wal_autocheckpoint",
-        if is_burst { BURST_LOG_PAGES } else { LOG_PAGES },
+        if may_wait { BURST_LOG_PAGES } else { LOG_PAGES },
     )?;
     let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let db = Db::Sqlite(&transaction);
@@ -38,6 +42,7 @@ pub fn commit(db: &mut Connection, batch: &Batch) -> Result<()> {
     trends::note_online(db, &[&batch.changes])?;
     trends::note_links(db, &batch.changes)?;
     let new = new_records(db, &[batch])?;
+    SizeChanges::of(&new).write(db)?;
     let readings = new.readings.into_iter().map(|it| values::reading((None, it)));
     execute_for_each(db, "INSERT INTO readings VALUES (?, ?, ?, ?, ?, ?, ?, ?)", readings)?;
     let sql = format!("INSERT INTO observations ({OBSERVATION}) VALUES (?, ?, ?, ?, ?, ?, ?)");
