@@ -82,7 +82,10 @@ pub async fn acknowledge(
     Caller(scope): Caller,
     Number(id): Number,
 ) -> Result<Json<Value>> {
-    find(&app, &scope, id).await?;
+    if find(&app, &scope, id).await?.subject.tenant.is_none() {
+        // Every tenant sees it, and none may stop the others' reminders.
+        require_all(&scope)?;
+    }
     if !app.aggregator.acknowledge(id).await? {
         return Err(Problem::new(StatusCode::CONFLICT, "the incident is closed already"));
     }

@@ -196,3 +196,20 @@ fn the_page_signs_in_with_a_token_and_offers_what_its_role_allows() {
     run(&mut server.beside("token revoke 1")).success();
     browser.wait_for("main", "Sign in");
 }
+
+#[test]
+fn only_a_token_for_all_tenants_acknowledges_an_incident_that_concerns_them_all() {
+    let mut server = Server::embedded();
+    assert_eq!(server.process.stop(Signal::TERM), Some(0));
+    server.database().execute_batch("UPDATE shards SET wall = wall - 100000").unwrap();
+    server.start_again();
+    let deaf = eventually("deafness", || server.all("incidents?kind=deaf").pop());
+    let acknowledge = format!("incidents/{}/acknowledge", deaf["id"]);
+    for (whose, status) in [("--tenant acme", 403), ("--all-tenants", 200)] {
+        server.token = Some(server.new_token(&format!("{whose} --role operator")));
+        let page = server.get("/incidents").to_string();
+        assert!(page.contains("could not watch"));
+        assert_eq!(page.contains(&acknowledge), status == 200);
+        assert_eq!(server.call("POST", &acknowledge, "").0, status);
+    }
+}

@@ -153,6 +153,8 @@ impl Viewer {
     }
 
     fn acknowledgement(&self, incident: &Incident) -> Markup {
+        let is_own = incident.subject.tenant.is_some() || self.scope.tenant().is_none();
+        let may_acknowledge = is_own && self.may(Role::Operator);
         html! {
             @match (incident.closed, incident.acknowledged) {
                 (Some((_, Ending::Recovered)), _) => span .badge.online { (self.say("Recovered", "已恢复")) },
@@ -161,7 +163,7 @@ impl Viewer {
                 (None, Some(at)) => span .muted { (self.fill("Acknowledged {}", "已于 {} 确认", self.clock(at))) },
                 (None, None) => @match incident.group {
                     Some(group) => a href={ "/incidents/" (group) } { (self.fill("In incident {}", "属于事件 {}", group)) },
-                    None if !self.may(Role::Operator) => span {},
+                    None if !may_acknowledge => span {},
                     None => (action("POST", &format!("incidents/{}/acknowledge", incident.id), None, html! {
                         button id={ "acknowledge-" (incident.id) } { (self.say("Acknowledge", "确认")) }
                     })),
