@@ -6,6 +6,7 @@ mod dead_man;
 mod email;
 mod http;
 mod message;
+mod order;
 mod pace;
 mod robots;
 mod text;

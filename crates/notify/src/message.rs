@@ -29,6 +29,9 @@ pub enum Failure {
     /// The fault may be in this one message, which must not hold up the others for long.
     #[error("{0}")]
     Doubtful(String),
+    /// A refusal that we do not know. It is final only once the service has taken a later message.
+    #[error("{0}")]
+    Unknown(String),
     /// The service will never take this message.
     #[error("{0}")]
     Lasting(String),
@@ -89,6 +92,7 @@ impl Notifier {
         | Err(
             Failure::Passing { why: said, .. }
             | Failure::Doubtful(said)
+            | Failure::Unknown(said)
             | Failure::Lasting(said)
             | Failure::Gone(said),
         )) = &mut outcome;

@@ -10,10 +10,13 @@ use crate::message::{now, sign};
 use crate::{Failure, Message, Notifier, text};
 
 const EVERYONE: &str = "all";
-/// What says that a robot was sent too much, and how long it then sulks.
-const RATE_CODES: [i64; 4] = [130_101, 410_100, 45_009, 11_232];
+/// What says that a robot was sent too much in a minute, and how long it then sulks.
+const RATE_CODES: [i64; 5] = [130_101, 410_100, 660_026, 45_009, 11_232];
 const RATE_WAIT: Span = Span::minutes(1);
-const BUSY: i64 = -1;
+/// It is busy, or was sent too much at once.
+const BUSY_CODES: [i64; 2] = [-1, 45_033];
+/// A wrong keyword, signature, address or URL, or a message that is too large.
+const FINAL_CODES: [i64; 5] = [310_000, 93_000, 40_058, 19_021, 19_024];
 
 fn dingtalk_signature(secret: &[u8], millis: i64) -> String {
     sign(secret, &format!("{millis}\n{}", String::from_utf8_lossy(secret)))
@@ -89,12 +92,15 @@ fn read_verdict(answer: Answer) -> Result<String, Failure> {
         .iter()
         .find_map(|key| json[key].as_i64().or_else(|| json[key].as_str()?.parse().ok()));
     let why = answer.summary();
+    // Feishu has one code for any bad request, and only its words tell this one.
+    let is_busy = answer.status >= 429 || why.contains("too many request");
     match code {
         Some(0) => answer.expect_success(&[]).map(|_| why),
         Some(code) if RATE_CODES.contains(&code) => {
             Err(Failure::Passing { why, retry_after: answer.retry_after.or(Some(RATE_WAIT)) })
         }
-        Some(code) if code != BUSY && answer.status < 429 => Err(Failure::Lasting(why)),
+        Some(code) if FINAL_CODES.contains(&code) => Err(Failure::Lasting(why)),
+        Some(code) if !BUSY_CODES.contains(&code) && !is_busy => Err(Failure::Unknown(why)),
         _ => Err(Failure::Passing { why, retry_after: answer.retry_after }),
     }
 }
@@ -130,6 +136,7 @@ mod tests {
             Err(Failure::Passing { retry_after, .. }) => {
                 format!("again {}", retry_after.unwrap_or_default())
             }
+            Err(Failure::Unknown(_)) => "again, unless later ones pass".to_owned(),
             Err(_) => "never".to_owned(),
         };
         let cases = [
@@ -141,6 +148,10 @@ mod tests {
             (400, r#"{"code":11232}"#, "again 1m"),
             (200, "<html>punished</html>", "again 0s"),
             (502, r#"{"code":502}"#, "again 0s"),
+            (200, r#"{"errcode":660026}"#, "again 1m"),
+            (200, r#"{"errcode":45033}"#, "again 0s"),
+            (400, r#"{"code":9499,"msg":"too many request"}"#, "again 0s"),
+            (200, r#"{"errcode":123456}"#, "again, unless later ones pass"),
             (200, r#"{"errcode":310000}"#, "never"),
             (200, r#"{"code":19021}"#, "never"),
         ];

@@ -10,20 +10,14 @@ use tokio::sync::watch;
 
 use crate::config::Service;
 use crate::message::now;
-use crate::pace::{Pace, backoff};
+use crate::order::{MAX_PENDING, Order};
+use crate::pace::Pace;
 use crate::{Failure, Message, Notifier, alertmanager};
 
 const NOTICES_PER_MESSAGE: usize = 20_000;
-/// A notice that could not be delivered for this long is no longer news.
-const GIVE_UP: Span = Span::hours(72);
-/// Nor is one given up with fewer, whatever the clock says. It is one an hour, for that time.
-const FEWEST_ATTEMPTS: u32 = 72;
-const DOUBTFUL_ATTEMPTS: u32 = 7;
 /// Enough to know the last minute, at any service's rate.
 const RECENT_DELIVERIES: usize = 120;
 const IDLE: Span = Span::secs(30);
-/// In case the clock was set back since a retry was planned.
-const LONGEST_WAIT: Span = Span::hours(1);
 const LONGEST_STEP: Span = Span::minutes(3);
 /// How long a message that was given up counts as a failure, if no other follows.
 const FAILURE_MEMORY: Span = Span::minutes(15);
@@ -36,6 +30,7 @@ struct Worker {
     /// The pending delivery is paced as a digest.
     is_digest: bool,
     repeated: Timestamp,
+    order: Order,
     /// Why the latest attempt failed, and when.
     failure: Option<(Instant, String)>,
 }
@@ -68,6 +63,7 @@ pub async fn deliver_supervised(
         pace,
         is_digest: false,
         repeated: Timestamp(0),
+        order: Order::default(),
         failure: None,
     };
     report(Progress { next_within: LONGEST_STEP, failure: None });
@@ -83,10 +79,10 @@ pub async fn deliver_supervised(
         report(Progress { next_within: wait + LONGEST_STEP, failure });
         match next {
             Next::Wait(wait) => tokio::time::sleep(wait.duration()).await,
-            Next::Idle => {
+            Next::Idle(wait) => {
                 worker.failure.take_if(|(at, _)| at.elapsed() > FAILURE_MEMORY.duration());
                 if let Ok(Err(_)) =
-                    tokio::time::timeout(IDLE.duration(), outbox_grew.changed()).await
+                    tokio::time::timeout(wait.duration(), outbox_grew.changed()).await
                 {
                     return;
                 }
@@ -98,7 +94,8 @@ pub async fn deliver_supervised(
 
 enum Next {
     Wait(Span),
-    Idle,
+    /// Until the outbox grows, or for this long.
+    Idle(Span),
     Stop,
 }
 
@@ -118,15 +115,16 @@ impl Worker {
             }
             self.store_id = self.store.resume().await?.store_id;
         }
-        let latest = self.store.deliveries(Some(name), None, i64::MAX, 1).await?.pop();
-        if let Some(delivery) = latest.filter(|it| it.state == DeliveryState::Pending) {
-            let planned =
-                delivery.next_attempt.map(|at| at - now()).filter(|wait| *wait <= LONGEST_WAIT);
-            return match self.pace.wait(now()).max(planned.unwrap_or_default()) {
-                Span::ZERO => self.attempt(delivery).await,
-                wait => Ok(Next::Wait(wait)),
-            };
-        }
+        let pending =
+            self.store.deliveries(Some(name), Some(DeliveryState::Pending), i64::MAX, MAX_PENDING);
+        let mut pending = pending.await?;
+        pending.reverse();
+        let (retry, may_begin_next) = self.order.next(now(), &pending);
+        let retry_in = match retry.map(|(at, wait)| (at, wait.max(self.pace.wait(now())))) {
+            Some((at, Span::ZERO)) => return self.attempt(pending.swap_remove(at)).await,
+            Some((_, wait)) if !may_begin_next => return Ok(Next::Wait(wait)),
+            retry => retry.map(|(_, wait)| wait),
+        };
         let wait = self.pace.wait_for_new(now());
         if wait > Span::ZERO {
             return Ok(Next::Wait(wait));
@@ -134,7 +132,8 @@ impl Worker {
         let (ids, waiting): (Vec<i64>, Vec<Notice>) =
             self.store.notices(name, None, NOTICES_PER_MESSAGE).await?.into_iter().unzip();
         if waiting.is_empty() {
-            return self.repeat_alerts().await.map(|()| Next::Idle);
+            self.repeat_alerts().await?;
+            return Ok(Next::Idle(retry_in.map_or(IDLE, |wait| wait.min(IDLE))));
         }
         let count;
         (count, self.is_digest) =
@@ -146,7 +145,7 @@ impl Worker {
     async fn send(&self, message: Message) -> Result<String, Failure> {
         let notifier = self.notifier.clone();
         let sent = tokio::task::spawn_blocking(move || notifier.send(&message)).await;
-        sent.unwrap_or_else(|error| Err(Failure::Lasting(error.to_string())))
+        sent.unwrap_or_else(|error| Err(Failure::Unknown(error.to_string())))
     }
 
     async fn attempt(&mut self, mut delivery: Delivery) -> Result<Next, StoreError> {
@@ -166,17 +165,12 @@ impl Worker {
         };
         self.pace.attempted(now(), self.is_digest);
 
-        (delivery.state, delivery.next_attempt) = match &outcome {
-            Ok(_) => (DeliveryState::Sent, None),
-            Err(Failure::Passing { retry_after, .. })
-                if now() - newest < GIVE_UP || delivery.attempts < FEWEST_ATTEMPTS =>
-            {
-                (DeliveryState::Pending, Some(now() + backoff(delivery.attempts, *retry_after)))
-            }
-            Err(Failure::Doubtful(_)) if delivery.attempts < DOUBTFUL_ATTEMPTS => {
-                (DeliveryState::Pending, Some(now() + backoff(delivery.attempts, None)))
-            }
-            Err(_) => (DeliveryState::Failed, None),
+        let retry_in = self.order.attempted(&delivery, now() - newest, &outcome);
+        delivery.next_attempt = retry_in.map(|wait| now() + wait);
+        delivery.state = match (&outcome, retry_in) {
+            (Ok(_), _) => DeliveryState::Sent,
+            (Err(_), Some(_)) => DeliveryState::Pending,
+            (Err(_), None) => DeliveryState::Failed,
         };
         if let Err(failure) = &outcome
             && (delivery.attempts == 1 || delivery.state == DeliveryState::Failed)

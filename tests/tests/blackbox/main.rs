@@ -28,6 +28,7 @@ mod openapi;
 mod page;
 mod postgres;
 mod readings;
+mod refusals;
 mod releases;
 mod reload;
 mod repair;
