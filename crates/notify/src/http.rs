@@ -3,14 +3,18 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use percent_encoding::percent_decode_str;
 use stillup_protocol::{Span, truncate};
 use ureq::config::ConfigBuilder;
 use ureq::http::{Response, Uri};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::typestate::AgentScope;
-use ureq::{Agent, Body, Error};
+use ureq::{Agent, Body, Error, RequestBuilder};
 
 use crate::Failure;
+use crate::proxy::proxy_for;
 
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ANSWER_BYTES: u64 = 64 * 1024;
@@ -59,8 +63,8 @@ impl Client {
         headers: &[(&str, String)],
         json: &str,
     ) -> Result<Answer, Failure> {
-        let request =
-            self.agent().post(url).header("content-type", "application/json; charset=utf-8");
+        let request = prepared(url, |url| self.agent().post(url));
+        let request = request.header("content-type", "application/json; charset=utf-8");
         answer(
             headers
                 .iter()
@@ -70,8 +74,30 @@ impl Client {
     }
 
     pub fn get(&self, url: &str) -> Result<Answer, Failure> {
-        answer(self.agent().get(url).call())
+        answer(prepared(url, |url| self.agent().get(url)).call())
     }
+}
+
+fn prepared<B>(url: &str, begin: impl FnOnce(&str) -> RequestBuilder<B>) -> RequestBuilder<B> {
+    let (url, login) = split_login(url);
+    let request = begin(&url).config().proxy(proxy_for(&url)).build();
+    match login {
+        Some(login) => {
+            request.header("authorization", format!("Basic {}", BASE64_STANDARD.encode(login)))
+        }
+        None => request,
+    }
+}
+
+/// The URL without its login, and `user:password` with their percent signs decoded.
+fn split_login(url: &str) -> (String, Option<Vec<u8>>) {
+    let authority = url.parse::<Uri>().ok().and_then(|uri| uri.into_parts().authority);
+    let Some((login, _)) = authority.as_ref().and_then(|it| it.as_str().rsplit_once('@')) else {
+        return (url.to_owned(), None);
+    };
+    let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    let decoded = percent_decode_str(&format!("{user}:{password}")).collect();
+    (url.replacen(&format!("{login}@"), "", 1), Some(decoded))
 }
 
 fn answer(response: Result<Response<Body>, Error>) -> Result<Answer, Failure> {
@@ -129,11 +155,12 @@ pub fn scrub(text: &str, url: &str) -> String {
         .split_once('/')
         .unwrap_or((address, ""));
     let password = authority.rsplit_once('@').and_then(|(login, _)| login.rsplit(':').next());
+    let decoded = password.map(|it| percent_decode_str(it).decode_utf8_lossy());
     let values = query.split('&').filter_map(|pair| pair.rsplit('=').next());
     let secrets = path
         .split('/')
         .filter(|part| part.len() >= 8)
-        .chain(values.chain(password).filter(|it| it.len() >= 4));
+        .chain(values.chain(password).chain(decoded.as_deref()).filter(|it| it.len() >= 4));
     let scrubbed = secrets
         .fold(text.replace(char::is_control, " "), |text, secret| text.replace(secret, "***"));
     truncate(&scrubbed, 300).to_owned()

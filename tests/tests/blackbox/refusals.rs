@@ -1,5 +1,6 @@
 //! What stands between a notice and the service that it is for.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 use stillup_tests::*;
 
@@ -23,4 +24,41 @@ fn a_robot_that_says_too_fast_or_something_unknown_gets_the_alert_again() {
     for robot in &robots {
         assert!(robot.message(0).text.contains("OFFLINE: a") && robot.diverted().len() == 1);
     }
+}
+
+/// Runs `notify test` on one notifier.
+fn send_sample(section: &str, variables: &[(&str, &str)]) -> Output {
+    let directory = tempfile::tempdir().unwrap();
+    std::fs::write(directory.path().join("a.toml"), section).unwrap();
+    let mut command = program("stillup");
+    command.args(["notify", "test", "--config", "a.toml"]).current_dir(&directory);
+    for name in ["no_proxy", "all_proxy", "http_proxy", "https_proxy"] {
+        command.env_remove(name).env_remove(name.to_uppercase());
+    }
+    run(command.envs(variables.iter().copied()))
+}
+
+#[test]
+fn a_proxy_variable_is_for_its_own_scheme_and_never_for_loopback() {
+    let [hook, plain, secure] = ["webhook", "proxy", "proxy"].map(Service::start);
+    let [plain_url, secure_url] =
+        [&plain, &secure].map(|it| it.url().split("/send").next().unwrap());
+    let variables = [("HTTPS_PROXY", secure_url), ("http_proxy", plain_url)];
+    send_sample(&hook.section(), &variables).success();
+    assert_eq!([&hook, &plain, &secure].map(|it| it.accepted().len()), [1, 0, 0]);
+
+    // The stand-in refuses the tunnel, so the name is never looked up.
+    plain.answer_next("403 Forbidden", "");
+    let elsewhere =
+        send_sample("[[notify]]\nkind = 'webhook'\nurl = 'http://hook.invalid/'", &variables);
+    assert_eq!((elsewhere.code, plain.diverted().len(), secure.accepted().len()), (Some(1), 1, 0));
+}
+
+#[test]
+fn a_login_in_a_url_is_percent_decoded() {
+    let hook = Service::start("webhook");
+    send_sample(&hook.section().replace("http://", "http://me%40farm:p%40ss%3A%2F1@"), &[])
+        .success();
+    let login = BASE64_STANDARD.encode("me@farm:p@ss:/1");
+    assert_eq!(hook.message(0).headers["authorization"], format!("Basic {login}"));
 }

@@ -52,10 +52,8 @@ impl Options {
             uri.as_ref().and_then(Uri::authority).and_then(|it| it.as_str().rsplit('@').next());
         let host =
             host.ok_or_else(|| ConfigError("--url: write it as http://127.0.0.1:8080".to_owned()))?;
-        let mut config = stillup_notify::agent_config().timeout_connect(Some(CONNECT_TIMEOUT));
-        if ["127.", "localhost", "[::1]"].iter().any(|local| host.starts_with(local)) {
-            config = config.proxy(None);
-        }
+        let config = stillup_notify::agent_config().proxy(stillup_notify::proxy_for(&root));
+        let config = config.timeout_connect(Some(CONNECT_TIMEOUT));
         let agent = config.timeout_recv_response(Some(ANSWER_TIMEOUT)).build().new_agent();
         Ok(Client { agent, host: host.to_owned(), root, token: self.token, json: self.json })
     }
