@@ -2,7 +2,8 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
-/// A mail server that greylists the first mail, and knows no mailbox named `nobody`.
+/// A mail server that greylists the first mail, knows no mailbox named `nobody`, and takes no client
+/// that greets it without a name.
 pub struct Smtp {
     pub url: String,
     offered: Arc<Mutex<Vec<String>>>,
@@ -33,6 +34,7 @@ fn serve(mut client: TcpStream, offered: &Mutex<Vec<String>>) -> std::io::Result
     client.write_all(b"220 ready\r\n")?;
     while let Some(command) = lines.next() {
         let answer = match command.get(..4) {
+            Some("EHLO" | "HELO") if command.contains('[') => "550 a name is needed",
             Some("RCPT") if command.contains("nobody") => "550 no such mailbox",
             Some("DATA") => {
                 client.write_all(b"354 go on\r\n")?;

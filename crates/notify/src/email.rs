@@ -2,6 +2,7 @@ use lettre::address::Envelope;
 use lettre::message::Mailbox;
 use lettre::message::header::ContentType;
 use lettre::transport::smtp::Error;
+use lettre::transport::smtp::extension::ClientId;
 use lettre::{SmtpTransport, Transport};
 
 use crate::config::Invalid;
@@ -18,7 +19,7 @@ pub struct Mailer {
 impl Mailer {
     pub fn new(url: &str, from: Option<&str>, to: &[String]) -> Result<Self, Invalid> {
         let hint = "write it as smtps://user:password@host, smtp://user:password@host:587?tls=required or smtp://127.0.0.1:25";
-        let transport = SmtpTransport::from_url(url).map_err(|_| ("url", hint.to_owned()))?;
+        let mut transport = SmtpTransport::from_url(url).map_err(|_| ("url", hint.to_owned()))?;
         let is_loopback =
             ["@127.0.0.1", "@localhost", "@[::1]"].iter().any(|host| url.contains(host));
         if url.starts_with("smtp:")
@@ -38,9 +39,16 @@ impl Mailer {
                 .map_err(|_| (key, "it needs an address, such as \"farm@example.org\"".to_owned()))
         };
         let to = if to.is_empty() { &[String::new()] } else { to };
+        let from: Mailbox = mailbox("from", from.unwrap_or_default())?;
+        // Servers refuse a client that calls itself [127.0.0.1]. A name in the URL's path stands.
+        let after_login = url.split('?').next().and_then(|it| it.rsplit('@').next()).unwrap_or(url);
+        let address = after_login.split_once("://").map_or(after_login, |(_, address)| address);
+        if address.split_once('/').is_none_or(|(_, name)| name.trim_matches('/').is_empty()) {
+            transport = transport.hello_name(ClientId::Domain(from.email.domain().to_owned()));
+        }
         Ok(Self {
             transport: transport.timeout(Some(TIMEOUT)).build(),
-            from: mailbox("from", from.unwrap_or_default())?,
+            from,
             to: to.iter().map(|address| mailbox("to", address)).collect::<Result<_, _>>()?,
         })
     }
