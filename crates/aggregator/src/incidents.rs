@@ -125,6 +125,7 @@ impl<'t> Driver<'t> {
             clocks: now,
             backlog_end,
         };
+        driver.abandon_notices().await?;
         driver.reconcile(unreadable.into_iter().filter_map(|(_, device)| device).collect()).await?;
         Ok(driver)
     }
@@ -176,7 +177,8 @@ impl<'t> Driver<'t> {
         match request {
             Request::Acknowledge(id) => return Ok(self.incidents.acknowledge(now, id)),
             Request::ReloadAudiences => {
-                self.incidents.set_audiences(self.shared.rules.borrow().audiences.clone())
+                self.incidents.set_audiences(self.shared.rules.borrow().audiences.clone());
+                self.abandon_notices().await?;
             }
             Request::ReloadWindows => {
                 self.incidents.set_windows(self.store.windows(&Scope::All, now).await?)
@@ -210,6 +212,18 @@ impl<'t> Driver<'t> {
     async fn reconcile(&mut self, devices: Vec<String>) -> Result<(), StoreError> {
         let now = self.now().wall;
         self.look_up(devices).await?.values().for_each(|it| self.incidents.reconcile(now, it));
+        Ok(())
+    }
+
+    /// Nothing would ever deliver those of a notifier that is gone.
+    async fn abandon_notices(&mut self) -> Result<(), StoreError> {
+        let known = self.shared.rules.borrow().audiences.iter().map(|it| it.name.clone()).collect();
+        let now = self.now().wall;
+        for name in self.store.abandon_notices(known, now).await? {
+            tracing::warn!(
+                "notifier {name} is gone, so the notices that waited for it are given up"
+            );
+        }
         Ok(())
     }
 

@@ -104,6 +104,9 @@ pub trait AlertStore {
     /// Makes a pending delivery of a notifier's waiting notices, up to the id `through`.
     async fn seal(&self, notifier: &str, through: i64, now: Timestamp) -> Result<()>;
 
+    /// Gives up all that waits for notifiers other than `known`. Returns their names.
+    async fn abandon_notices(&self, known: Vec<Arc<str>>, now: Timestamp) -> Result<Vec<String>>;
+
     async fn save_delivery(&self, delivery: Delivery) -> Result<()>;
 
     /// Newest first.

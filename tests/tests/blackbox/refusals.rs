@@ -62,3 +62,16 @@ fn a_login_in_a_url_is_percent_decoded() {
     let login = BASE64_STANDARD.encode("me@farm:p@ss:/1");
     assert_eq!(hook.message(0).headers["authorization"], format!("Basic {login}"));
 }
+
+#[test]
+fn what_waits_for_a_notifier_that_is_removed_is_given_up() {
+    let hook = Service::start("webhook");
+    let server = Server::embedded_with(&hook.section());
+    hook.answer_next("503 Busy\r\nretry-after: 600", "");
+    ["a", "b"].iter().for_each(|id| kill(&server, id, json!({})));
+    until("both notices", || server.get("notifiers")["items"][0]["pending"] == 2);
+    until("the refusal", || server.get("notifications")["items"][0]["error"].is_string());
+    server.reload(|config| config.replace(&hook.section(), ""));
+    until("both to fail", || server.all("notifications?state=failed").len() == 2);
+    assert_eq!(server.get("notifications")["items"][0]["error"], "its notifier was removed");
+}

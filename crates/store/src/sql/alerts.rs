@@ -141,6 +141,16 @@ fn seal(db: Db<'_>, notifier: &str, through: i64, now: Timestamp) -> Result<()> 
     .map(drop)
 }
 
+fn abandon(db: Db<'_>, notifier: &str, through: i64, now: Timestamp) -> Result<()> {
+    let unsealed = "SELECT count(*) FROM notices WHERE notifier = ? AND delivery IS NULL";
+    if number(db, unsealed, [notifier])? > 0 {
+        seal(db, notifier, through, now)?;
+    }
+    let sql = "UPDATE deliveries SET state = 'failed', next_attempt = NULL, error = 'its notifier was removed'
+               WHERE notifier = ? AND state = 'pending'";
+    execute(db, sql, [notifier]).map(drop)
+}
+
 #[async_trait]
 impl AlertStore for SqlStore {
     async fn commit_incidents(&self, batch: Arc<IncidentBatch>) -> crate::Result<()> {
@@ -239,6 +249,22 @@ impl AlertStore for SqlStore {
     async fn seal(&self, notifier: &str, through: i64, now: Timestamp) -> crate::Result<()> {
         let notifier = notifier.to_owned();
         self.write(move |db| seal(db, &notifier, through, now)).await
+    }
+
+    async fn abandon_notices(
+        &self,
+        known: Vec<Arc<str>>,
+        now: Timestamp,
+    ) -> crate::Result<Vec<String>> {
+        let sql = "SELECT notifier, max(id) FROM notices GROUP BY notifier";
+        let waiting =
+            self.read(|db| all(db, sql, params![], |mut row| Ok((row.get()?, row.get()?))));
+        let mut gone: Vec<(String, i64)> = waiting.await?;
+        gone.retain(|(name, _)| known.iter().all(|it| **it != *name));
+        for (name, through) in gone.clone() {
+            self.write(move |db| abandon(db, &name, through, now)).await?;
+        }
+        Ok(gone.into_iter().map(|(name, _)| name).collect())
     }
 
     async fn save_delivery(&self, it: Delivery) -> crate::Result<()> {
