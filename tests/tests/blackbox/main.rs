@@ -10,6 +10,7 @@ mod api;
 mod availability;
 mod backup;
 mod bad_input;
+mod bombs;
 mod brokers;
 mod cluster;
 mod commissioning;

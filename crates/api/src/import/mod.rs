@@ -3,6 +3,7 @@
 mod columns;
 mod fault;
 mod text;
+mod unpacked;
 mod workbook;
 
 use std::collections::HashMap;
@@ -101,7 +102,7 @@ impl List {
             // An old .xls, or an encrypted workbook.
             [0xd0, 0xcf, 0x11, 0xe0, ..] => Err(Fault::Workbook),
             _ => text::decode(bytes)
-                .and_then(|(text, encoding)| Self::of_rows(encoding.name(), text::rows(&text))),
+                .and_then(|(text, encoding)| Self::of_rows(encoding.name(), text::rows(&text)?)),
         }
     }
 

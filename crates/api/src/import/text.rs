@@ -6,6 +6,10 @@ use super::columns::{Columns, HEADER_WITHIN};
 use super::{Fault, Row};
 
 const SEPARATORS: [char; 6] = [',', ';', '\t', '|', '，', '；'];
+/// An empty cell is one byte in the file, and many more in memory.
+const MAX_CELLS: usize = 16_000_000;
+/// As many as a spreadsheet has.
+const MAX_COLUMNS: usize = 16_384;
 
 pub fn decode(bytes: &[u8]) -> Result<(String, &'static Encoding), Fault> {
     let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or_else(|| (guess(bytes), 0));
@@ -56,14 +60,18 @@ fn guess(bytes: &[u8]) -> &'static Encoding {
 }
 
 /// By the separator that makes the most of a header.
-pub fn rows(text: &str) -> impl Iterator<Item = Row> + use<> {
+pub fn rows(text: &str) -> Result<impl Iterator<Item = Row> + use<>, Fault> {
     let start = &text[..text.floor_char_boundary(64 * 1024)];
     let known = |separator: &char| {
         Columns::find(&split(start, *separator).take(HEADER_WITHIN).collect::<Vec<_>>())
             .map(|(_, it)| it.known())
     };
     // The last of equals wins, and the comma should.
-    split(text, SEPARATORS.into_iter().rev().max_by_key(known).unwrap_or(','))
+    let separator = SEPARATORS.into_iter().rev().max_by_key(known).unwrap_or(',');
+    match text.matches(separator).nth(MAX_CELLS) {
+        Some(_) => Err(Fault::TooLarge),
+        None => Ok(split(text, separator)),
+    }
 }
 
 fn split(text: &str, separator: char) -> impl Iterator<Item = Row> + use<> {
@@ -90,8 +98,10 @@ fn split(text: &str, separator: char) -> impl Iterator<Item = Row> + use<> {
             .skip(at.byte() as usize)
             .take_while(|it| *it == b'\n')
             .count();
-        let cells =
-            record.iter().map(|cell| cell.replace(STAND_IN, separator.encode_utf8(&mut [0; 4])));
+        let cells = record
+            .iter()
+            .take(MAX_COLUMNS)
+            .map(|cell| cell.replace(STAND_IN, separator.encode_utf8(&mut [0; 4])));
         Some(Row::new(at.line() + empty as u64, cells))
     })
     .flatten()

@@ -1,14 +1,18 @@
 //! Rows from an xlsx file.
 
 use std::collections::BTreeMap;
-use std::io::{self, Cursor, Read};
+use std::io::Cursor;
+use std::time::{Duration, Instant};
 
 use calamine::{DataRef, Reader, SheetVisible, Xlsx};
 
 use super::columns::{Columns, DATE, HEADER_WITHIN};
-use super::{Fault, MAX_ROWS, Row};
+use super::{Fault, MAX_ROWS, Row, unpacked};
 
-const MAX_UNPACKED_BYTES: u64 = 256 * 1024 * 1024;
+/// For the cells of all sheets.
+const MAX_CELL_BYTES: usize = 128 << 20;
+/// No further sheet is begun after this.
+const PATIENCE: Duration = Duration::from_secs(60);
 const MAX_COLUMNS: u32 = 200;
 /// A spreadsheet keeps 15 digits of a number.
 const EXACT_BELOW: f64 = 1e15;
@@ -17,13 +21,16 @@ type Book<'b> = Xlsx<Cursor<&'b [u8]>>;
 
 /// Of the visible sheet with the fullest header.
 pub fn rows(bytes: &[u8]) -> Result<Vec<Row>, Fault> {
-    check_unpacked_size(bytes)?;
+    unpacked::check_size(bytes)?;
     let mut book = Book::new(Cursor::new(bytes)).map_err(|_| Fault::Workbook)?;
-    let (mut best, mut names, mut room) =
-        ((0, Vec::new()), Vec::new(), MAX_UNPACKED_BYTES as usize);
+    let (mut best, mut names, mut room) = ((0, Vec::new()), Vec::new(), MAX_CELL_BYTES);
+    let began = Instant::now();
     for sheet in
         book.sheets_metadata().to_vec().into_iter().filter(|it| it.visible == SheetVisible::Visible)
     {
+        if began.elapsed() > PATIENCE {
+            return Err(Fault::TooLarge);
+        }
         let rows = read_sheet(&mut book, &sheet.name, &mut room)?;
         let Some((at, columns)) = Columns::find(&rows[..rows.len().min(HEADER_WITHIN)]) else {
             continue;
@@ -36,19 +43,6 @@ pub fn rows(bytes: &[u8]) -> Result<Vec<Row>, Fault> {
         }
     }
     if names.len() > 1 && best.0 > 1 { Err(Fault::Sheets(names.join(", "))) } else { Ok(best.1) }
-}
-
-/// By unpacking it, because the sizes that an archive states may be false.
-fn check_unpacked_size(bytes: &[u8]) -> Result<(), Fault> {
-    let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(|_| Fault::Workbook)?;
-    let mut room = MAX_UNPACKED_BYTES;
-    for index in 0..archive.len() {
-        let part = archive.by_index(index).map_err(|_| Fault::Workbook)?;
-        let size =
-            io::copy(&mut part.take(room + 1), &mut io::sink()).map_err(|_| Fault::Workbook)?;
-        room = room.checked_sub(size).ok_or(Fault::TooLarge)?;
-    }
-    Ok(())
 }
 
 fn read_sheet(book: &mut Book<'_>, name: &str, room: &mut usize) -> Result<Vec<Row>, Fault> {
