@@ -134,12 +134,7 @@ fn refuse_other_names(app: &App, headers: &HeaderMap) -> Result<()> {
 /// Completes when a stream must end: we are stopping, or its token no longer holds.
 pub async fn ended(app: App, access: Access) {
     let revoked = async {
-        while app
-            .site
-            .credentials
-            .keyring()
-            .is_ok_and(|it| identify(&it, access.token.clone()).is_some())
-        {
+        while identify(&app.site.credentials.last_read(), access.token.clone()).is_some() {
             tokio::time::sleep(RECHECK).await;
         }
     };

@@ -32,6 +32,8 @@ pub trait Gate: Send + Sync + 'static {
     fn admit(&self, login: Login<'_>) -> Admission;
     fn may_publish(&self, login: Login<'_>, topic: &str, payload: &[u8]) -> bool;
     fn may_subscribe(&self, login: Login<'_>, filter: &str) -> bool;
+    /// Comes before `admit` and `has_changed`, on a thread where it may block.
+    fn refresh(&self) {}
     /// True once after each change that may shut out a client that is connected.
     fn has_changed(&self) -> bool;
 }
@@ -67,6 +69,11 @@ async fn allows(session: &Session, ask: impl FnOnce(Login<'_>) -> bool) -> bool 
 }
 
 impl Hooks {
+    async fn refresh(&self) {
+        let gate = self.gate.clone();
+        let _ = tokio::task::spawn_blocking(move || gate.refresh()).await;
+    }
+
     /// Wills bypass the check on publications.
     fn may_will(&self, connect: &ConnectInfo) -> bool {
         connect.last_will().is_none_or(|will| match will {
@@ -76,6 +83,7 @@ impl Hooks {
     }
 
     async fn admits(&self, connect: &ConnectInfo) -> bool {
+        self.refresh().await;
         let new = login(connect);
         let may_will = self.may_will(connect);
         match self.gate.admit(new) {
@@ -95,6 +103,7 @@ impl Hooks {
     async fn expel_the_revoked(self) {
         loop {
             tokio::time::sleep(RECHECK).await;
+            self.refresh().await;
             if !self.gate.has_changed() {
                 continue;
             }

@@ -73,7 +73,7 @@ pub async fn credentials(config: &Config) -> Result<Credentials, StoreError> {
     Credentials::within(&store.ok_or(StoreError::Older)?).await
 }
 
-/// Keeps a database's credentials current for the broker and for open streams, which cannot wait.
+/// Keeps the credentials current for the broker and for open streams, which cannot wait.
 pub async fn follow(aggregator: Handle, credentials: Arc<Credentials>) {
     let task = aggregator.supervise("following the credentials", Duty::Other);
     loop {

@@ -60,15 +60,6 @@ impl Policy {
         self.keyring.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// If they cannot be read, the last that could stay in force.
-    fn refresh(&self) {
-        let mut known = self.keyring.write().unwrap_or_else(PoisonError::into_inner);
-        if let Some(new) = self.credentials.keyring().ok().filter(|new| !Arc::ptr_eq(new, &known)) {
-            *known = new;
-            self.changed.store(true, Ordering::Relaxed);
-        }
-    }
-
     fn identify<'l>(&self, Login { username, password, .. }: Login<'l>) -> Option<Client<'l>> {
         let (keyring, own) = (self.keyring(), self.own_secret.as_bytes());
         if own.len() == password.len()
@@ -113,7 +104,6 @@ impl Policy {
 
 impl Gate for Policy {
     fn admit(&self, login: Login<'_>) -> Admission {
-        self.refresh();
         let id = login.client_id;
         let is_ours =
             id.strip_prefix(&self.own_client_id).is_some_and(|rest| ["", "-out"].contains(&rest));
@@ -165,8 +155,18 @@ impl Gate for Policy {
         }
     }
 
+    /// If they cannot be read, the last that could stay in force.
+    fn refresh(&self) {
+        let _ = self.credentials.keyring();
+        let mut known = self.keyring.write().unwrap_or_else(PoisonError::into_inner);
+        let new = self.credentials.last_read();
+        if !Arc::ptr_eq(&new, &known) {
+            *known = new;
+            self.changed.store(true, Ordering::Relaxed);
+        }
+    }
+
     fn has_changed(&self) -> bool {
-        self.refresh();
         self.changed.swap(false, Ordering::Relaxed)
     }
 }

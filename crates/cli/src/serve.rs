@@ -146,9 +146,7 @@ impl Server {
             error => error.into(),
         })?;
         let handle = aggregator.handle();
-        if config.database.is_some() {
-            tokio::spawn(database::follow(handle.clone(), credentials.clone()));
-        }
+        tokio::spawn(database::follow(handle.clone(), credentials.clone()));
         embedded.iter().for_each(|it| it.follow_sources_of(handle.clone()));
         let reloadable = Reloadable::start(handle.clone(), config);
         let listening = async {

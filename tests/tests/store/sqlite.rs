@@ -1,6 +1,6 @@
 use stillup_presence::incidents;
 use stillup_protocol::{Span, to_json};
-use stillup_store::{SqlStore, StoreError};
+use stillup_store::{Credentials, SqlStore, StoreError};
 
 #[test]
 fn a_second_process_is_refused() {
@@ -36,4 +36,21 @@ fn a_stored_incident_keeps_its_format() {
             incident
         );
     }
+}
+
+#[test]
+fn credentials_are_read_on_a_thread_that_may_block() {
+    let directory = tempfile::tempdir().unwrap();
+    let credentials = Credentials::open(directory.path()).unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().max_blocking_threads(1).build();
+    runtime.unwrap().block_on(async {
+        let (release, released) = std::sync::mpsc::sync_channel::<()>(0);
+        tokio::task::spawn_blocking(move || released.recv());
+        let mut reading = std::pin::pin!(credentials.current());
+        let is_done =
+            std::future::poll_fn(|context| reading.as_mut().poll(context).is_ready().into());
+        assert!(!is_done.await, "the one such thread is taken");
+        drop(release);
+        assert!(!reading.await.unwrap().has_had_tokens());
+    });
 }

@@ -3,13 +3,14 @@
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 use stillup_presence::Scope;
 use stillup_protocol::{DeviceId, Timestamp};
+use tokio::task::spawn_blocking;
 
-use super::{Db, Result, Work, all, execute, number, params};
+use super::{Db, Error, Result, Work, all, execute, number, params};
 use crate::keyring::{Hash, hash};
 use crate::sqlite::open;
 use crate::{Keyring, Role, SqlStore, Token, new_secret};
@@ -17,58 +18,86 @@ use crate::{Keyring, Role, SqlStore, Token, new_secret};
 pub(crate) const FILE: &str = "credentials.db";
 const MIGRATIONS: &[&str] = &[include_str!("../sqlite/credentials_1.sql")];
 const PATIENCE: Duration = Duration::from_secs(1);
+/// A database that hangs is not asked again for this long, or each request would wait for it.
+const AWAY_FOR: Duration = Duration::from_secs(5);
 
 pub struct Credentials {
     place: Place,
     /// With the version at which it was read.
-    known: Mutex<(i64, Arc<Keyring>)>,
+    known: Arc<Known>,
+    /// When a database last failed to answer.
+    away_since: Mutex<Option<Instant>>,
 }
 
+type Known = Mutex<(i64, Arc<Keyring>)>;
+
 enum Place {
-    File(Mutex<Connection>),
+    File(Arc<Mutex<Connection>>),
     Database(SqlStore),
 }
 
 impl Credentials {
     pub fn open(directory: &Path) -> crate::Result<Self> {
         open::make_directory(directory)?;
-        let place = Place::File(open::migrated(&directory.join(FILE), MIGRATIONS)?.into());
-        Ok(Self { place, known: Mutex::new((-1, Arc::default())) })
+        let place =
+            Place::File(open::migrated(&directory.join(FILE), MIGRATIONS).map(Mutex::new)?.into());
+        Ok(Self::at(place, (-1, Arc::default())))
     }
 
     /// Those in a store on PostgreSQL.
     pub async fn within(store: &SqlStore) -> crate::Result<Self> {
         let store = SqlStore { lease: None, ..store.clone() };
         let known = store.read(|db| Ok((version(db)?, Arc::new(read(db)?)))).await?;
-        Ok(Self { place: Place::Database(store), known: known.into() })
+        Ok(Self::at(Place::Database(store), known))
+    }
+
+    fn at(place: Place, known: (i64, Arc<Keyring>)) -> Self {
+        Self { place, known: Mutex::new(known).into(), away_since: Mutex::default() }
     }
 
     /// A file's as they are now, and a database's as of the last [`Credentials::current`]. It is the
-    /// same `Arc` until they change.
+    /// same `Arc` until they change. It blocks on a file.
     pub fn keyring(&self) -> crate::Result<Arc<Keyring>> {
-        let mut known = lock(&self.known);
-        if let Place::File(db) = &self.place
-            && let Some(changed) = read_since(Db::Sqlite(&lock(db)), known.0)?
-        {
-            *known = changed;
+        if let Place::File(db) = &self.place {
+            refresh(db, &self.known)?;
         }
-        Ok(known.1.clone())
+        Ok(self.last_read())
+    }
+
+    /// It never blocks.
+    pub fn last_read(&self) -> Arc<Keyring> {
+        lock(&self.known).1.clone()
     }
 
     /// While a database is away, the last that were read stay in force.
     pub async fn current(&self) -> crate::Result<Arc<Keyring>> {
-        if let Place::Database(store) = &self.place {
-            let since = lock(&self.known).0;
-            let changed = store.read(move |db| read_since(db, since));
-            if let Ok(Ok(Some(changed))) = tokio::time::timeout(PATIENCE, changed).await {
+        match &self.place {
+            Place::File(db) => {
+                let (db, known) = (db.clone(), self.known.clone());
+                spawn_blocking(move || refresh(&db, &known)).await.map_err(Error::new)??;
+            }
+            Place::Database(store) => self.refresh_from(store).await,
+        }
+        Ok(self.last_read())
+    }
+
+    async fn refresh_from(&self, store: &SqlStore) {
+        if lock(&self.away_since).is_some_and(|since| since.elapsed() < AWAY_FOR) {
+            return;
+        }
+        let since = lock(&self.known).0;
+        let changed = store.read(move |db| read_since(db, since));
+        match tokio::time::timeout(PATIENCE, changed).await {
+            Ok(Ok(Some(changed))) => {
                 // A slower reader must not bring back what a quicker one saw revoked.
                 let mut known = lock(&self.known);
                 if known.0 == since || known.0 < changed.0 {
                     *known = changed;
                 }
             }
+            Ok(_) => {}
+            Err(_) => *lock(&self.away_since) = Some(Instant::now()),
         }
-        self.keyring()
     }
 
     /// Returns the secret, which cannot be had again.
@@ -114,10 +143,14 @@ impl Credentials {
     async fn write(&self, change: impl Work<usize>) -> crate::Result<bool> {
         let changed = match &self.place {
             Place::File(db) => {
-                // Only other connections change its version.
-                let mut known = lock(&self.known);
-                known.0 = -1;
-                change(Db::Sqlite(&lock(db)))?
+                let (db, known) = (db.clone(), self.known.clone());
+                let write = move || {
+                    let db = lock(&db);
+                    // Only other connections change its version.
+                    lock(&known).0 = -1;
+                    change(Db::Sqlite(&db))
+                };
+                spawn_blocking(write).await.map_err(Error::new)??
             }
             Place::Database(store) => {
                 let sql = "UPDATE counters SET value = value + 1 WHERE name = 'credentials'";
@@ -126,6 +159,13 @@ impl Credentials {
         };
         Ok(changed > 0)
     }
+}
+
+/// `known` is not held while the file is read, so that [`Credentials::last_read`] never waits.
+fn refresh(db: &Mutex<Connection>, known: &Known) -> Result<()> {
+    let (db, since) = (lock(db), || lock(known).0);
+    read_since(Db::Sqlite(&db), since())?.into_iter().for_each(|changed| *lock(known) = changed);
+    Ok(())
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
