@@ -15,7 +15,8 @@ use crate::sensors::{self, Observation};
 use crate::uplink::{Heard, Uplink};
 use crate::{Config, signal};
 
-const OBSERVATION_QUEUE: usize = 64;
+/// Polling goes on while the main loop waits for the disk, until this many are waiting.
+const OBSERVATION_QUEUE: usize = 512;
 
 pub enum Control {
     /// Takes over this configuration's buses and sensors.

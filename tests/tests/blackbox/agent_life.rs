@@ -175,3 +175,24 @@ fn a_certificate_from_the_future_is_blamed_on_the_clock_until_server_time_vouche
     spool.execute_batch("UPDATE saved SET server_time = unixepoch('2201-01-01') * 1000").unwrap();
     agent.start().wait_for("connected to mqtts://");
 }
+
+#[test]
+#[ignore = "needs strace; run tests/run"]
+fn a_slow_disk_holds_up_no_poll() {
+    let probes = Device::start(1);
+    let config =
+        format!("spool.commit_interval = '1s'\n{}period = '1s'", soil_probes(&probes.url, 1));
+    let agent = Agent::new(free_port(), &config);
+    let (plain, mut slowed) = (agent.command("run"), std::process::Command::new("strace"));
+    let calls = "fsync,fdatasync";
+    // With -D the agent keeps the id that it is started with, so it is the one that is killed.
+    slowed.args(["-Df", "--seccomp-bpf", "-e", &format!("trace={calls}"), "-e"]);
+    slowed.arg(format!("inject={calls}:delay_enter=1500000")).arg(plain.get_program());
+    let process = Process::spawn(slowed.args(plain.get_args()));
+    let syncs = || process.stderr().matches("DELAYED").count();
+    until("the first poll", || probes.answers(1) > 0);
+    let (synced, answered) = (syncs(), probes.answers(1));
+    until("nine seconds of waiting for the disk", || syncs() >= synced + 6);
+    assert!(probes.answers(1) >= answered + 6, "{} polls", probes.answers(1) - answered);
+    assert!(!process.stderr().contains("no reply"));
+}

@@ -6,10 +6,11 @@ pub mod modbus;
 mod sysfs;
 mod value;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use stillup_gateway::{Outcome, Polls};
 use stillup_protocol::{Fault, FaultCause, Span};
+use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
@@ -35,17 +36,33 @@ struct Group {
 
 /// Polls and listens until the tasks are dropped.
 pub(crate) fn start(config: &Config, observations: &mpsc::Sender<Observation>) -> JoinSet<()> {
-    let mut tasks = JoinSet::new();
+    let (mut tasks, runtime) = (JoinSet::new(), polling_runtime());
     for group in groups(config) {
-        tasks.spawn(group.run(observations.clone()));
+        tasks.spawn_on(group.run(observations.clone()), &runtime);
     }
     for (name, bus) in &config.buses {
         if let (BusUrl::Mqtt(url), sensors @ [_, ..]) = (&bus.url, &*sensors_on(config, name)) {
             let listener = local_mqtt::Listener::new(config, name, url, sensors.to_vec());
-            tasks.spawn(listener.run(observations.clone()));
+            tasks.spawn_on(listener.run(observations.clone()), &runtime);
         }
     }
     tasks
+}
+
+/// On a thread of its own. The main loop waits for the spool's fsync, which takes seconds on a worn
+/// SD card, and a reply that waited behind it would count as none.
+fn polling_runtime() -> Handle {
+    static RUNTIME: OnceLock<Option<Handle>> = OnceLock::new();
+    let start = || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let (handle, thread) = (runtime.handle().clone(), std::thread::Builder::new());
+        thread
+            .name("sensors".to_owned())
+            .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+        Ok::<_, std::io::Error>(handle)
+    };
+    let warn = |error: &_| tracing::warn!("sensors are polled on the main thread: {error}");
+    RUNTIME.get_or_init(|| start().inspect_err(warn).ok()).clone().unwrap_or_else(Handle::current)
 }
 
 /// Polls every sensor that can be polled, once.
