@@ -18,6 +18,7 @@ struct State {
     cuts: u32,
     bytes_per_s: Option<f64>,
     lag: Option<(Lag, Instant)>,
+    max_keep_alive: Option<u16>,
 }
 
 /// In seconds, each way. Nothing moves for `stall` at the start of each `cycle`, and nothing is lost.
@@ -46,6 +47,9 @@ impl Proxy {
         let state = proxy.state.clone();
         std::thread::spawn(move || {
             for near in listener.incoming().flatten().filter(|_| !state.lock().unwrap().is_cut) {
+                if state.lock().unwrap().max_keep_alive.is_some_and(|cap| refuses(&near, cap)) {
+                    continue;
+                }
                 let Ok(far) = TcpStream::connect((Ipv4Addr::LOCALHOST, target)) else { continue };
                 for (from, to) in [(&near, &far), (&far, &near)] {
                     let (from, to, state) =
@@ -72,9 +76,24 @@ impl Proxy {
         self
     }
 
+    /// As Mosquitto does from 2.0.12 on, which is newer than Debian 12's.
+    pub fn capping_keep_alive(self, secs: u16) -> Self {
+        self.state.lock().unwrap().max_keep_alive = Some(secs);
+        self
+    }
+
     pub fn throttle(&self, bytes_per_s: Option<f64>) {
         self.state.lock().unwrap().bytes_per_s = bytes_per_s;
     }
+}
+
+/// For a CONNECT of under 128 bytes.
+fn refuses(mut client: &TcpStream, max_keep_alive: u16) -> bool {
+    const IDENTIFIER_REJECTED: [u8; 4] = [0x20, 2, 0, 2];
+    let mut connect = [0; 128];
+    client.peek(&mut connect).unwrap();
+    u16::from_be_bytes([connect[10], connect[11]]) > max_keep_alive
+        && client.read(&mut connect).and_then(|_| client.write_all(&IDENTIFIER_REJECTED)).is_ok()
 }
 
 fn carry(mut from: TcpStream, mut to: TcpStream, state: &Mutex<State>) {

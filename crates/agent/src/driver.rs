@@ -178,8 +178,13 @@ impl Agent {
                 }
             }
             Err(error) => {
+                let is_refusal = matches!(self.uplink, Uplink::Connecting(_))
+                    && matches!(error, Error::Refused(_) | Error::Closed);
                 self.lose_uplink(&error);
-                self.gateway.disconnected(now);
+                match is_refusal {
+                    true => self.gateway.refused(now),
+                    false => self.gateway.disconnected(now),
+                }
             }
         }
     }

@@ -76,7 +76,12 @@ impl Gateway {
     /// `seed` must be new for each run: the boot id comes from it.
     pub fn new(now: Moment, settings: Settings, spool: Spool, seed: u64) -> Self {
         let rng = Xoshiro256PlusPlus::seed_from_u64(seed);
-        let mut timing = Timing { period: settings.period, rng, jitter: settings.jitter };
+        let mut timing = Timing {
+            period: settings.period,
+            rng,
+            jitter: settings.jitter,
+            keep_alive_cap: u16::MAX,
+        };
         timing.period = spool.config().period.unwrap_or(settings.period);
         let commit_interval =
             settings.commit_interval.unwrap_or(default_commit_interval(timing.period));
@@ -160,6 +165,15 @@ impl Gateway {
         }
         self.link.lost(now, &mut self.timing);
         self.lose_health();
+    }
+
+    /// The broker was reached, and turned the connection down without a reason that we can act on.
+    /// A keep-alive above its cap is one, so a shorter one is tried at once.
+    pub fn refused(&mut self, now: Moment) {
+        self.disconnected(now);
+        if self.timing.shorten_keep_alive() {
+            self.link.replace(now);
+        }
     }
 
     /// Anything at all came from the broker.

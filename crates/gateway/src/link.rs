@@ -46,7 +46,7 @@ impl Link {
         match self.phase {
             Phase::Waiting { until } => (until, Due::Connect),
             Phase::Connecting { until } => (until, Due::GiveUp),
-            // Heartbeats keep the connection alive, unless T is too long for MQTT's keep-alive.
+            // Heartbeats keep the connection alive, unless T is too long for its keep-alive.
             Phase::Up { last_sent, answer_due: Moment::NEVER, .. } => {
                 (last_sent + Span::secs(self.keep_alive_secs.into()) * 9 / 10, Due::Ping)
             }

@@ -10,7 +10,12 @@ pub(crate) struct Timing {
     pub rng: Xoshiro256PlusPlus,
     /// Without it, every wait is the middle of its range. Only the simulator turns it off.
     pub jitter: bool,
+    /// The longest keep-alive that the broker is thought to take.
+    pub keep_alive_cap: u16,
 }
+
+/// Brokers' usual caps, in seconds. MQTT 3.1.1 has no way to ask for one.
+const KEEP_ALIVE_CAPS: [u16; 3] = [1200, 300, 60];
 
 /// Long enough for a record to ride on the next heartbeat and be acknowledged.
 pub fn default_commit_interval(period: Span) -> Span {
@@ -55,7 +60,16 @@ impl Timing {
 
     /// A broker waits 1.5 times this, so its will does not undercut 3 T.
     pub fn keep_alive_secs(&self) -> u16 {
-        u16::try_from(((self.period * 2).0 + 999) / 1000).unwrap_or(u16::MAX)
+        u16::try_from(((self.period * 2).0 + 999) / 1000)
+            .unwrap_or(u16::MAX)
+            .min(self.keep_alive_cap)
+    }
+
+    /// False if there is no shorter one to try. Then the keep-alive was not the cause.
+    pub fn shorten_keep_alive(&mut self) -> bool {
+        let shorter = KEEP_ALIVE_CAPS.into_iter().find(|cap| *cap < self.keep_alive_secs());
+        self.keep_alive_cap = shorter.unwrap_or(u16::MAX);
+        shorter.is_some()
     }
 
     /// A connection that lasted this long was sound, and backoff starts over.

@@ -196,3 +196,19 @@ fn a_slow_disk_holds_up_no_poll() {
     assert!(probes.answers(1) >= answered + 6, "{} polls", probes.answers(1) - answered);
     assert!(!process.stderr().contains("no reply"));
 }
+
+#[test]
+#[ignore = "needs Mosquitto; run tests/run"]
+fn a_remote_period_that_is_too_long_for_the_brokers_keep_alive_cap_locks_nothing_out() {
+    let broker = Mosquitto::start();
+    let capped = Proxy::to(broker.port).capping_keep_alive(600);
+    let server = Server::external(broker.port).ready();
+    let agent = Agent::new(capped.port, "");
+    let _process = agent.start();
+    server.wait_for_state("gh1", "ONLINE");
+    server.ok("PUT", "devices/gh1", r#"{"period_s":3600}"#);
+    broker.process.wait_for("as gh1 (p2, c1, k300)");
+    server.ok("PUT", "devices/gh1", r#"{"period_s":2}"#);
+    server.wait_for("gh1", "the period that mends it", |it| it["timeout_s"] == 6);
+    assert_eq!(server.story("gh1"), "ONLINE");
+}
