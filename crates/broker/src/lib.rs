@@ -6,6 +6,7 @@ use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::sync::mpsc::sync_channel;
+use std::time::Duration;
 
 use rmqtt::context::ServerContext;
 use rmqtt::net::Builder;
@@ -19,6 +20,10 @@ const MAX_PACKET_BYTES: u32 = 4 * 1024 * 1024;
 /// Messages that may wait for one subscriber. Past it the oldest are dropped.
 const MAX_QUEUED: usize = 200_000;
 const MAX_CONNECTIONS: usize = 100_000;
+/// Zero would mean "never" for a queued message, and "at once" for a retained one.
+const NO_EXPIRY: Duration = Duration::from_secs(100 * 365 * 86_400);
+/// How long a client that asked for a lasting session may be away.
+const SESSION_EXPIRY: Duration = Duration::from_secs(7 * 86_400);
 
 /// It has a runtime of its own, because dropping that is the only way to end its connections.
 pub struct EmbeddedBroker {
@@ -83,6 +88,8 @@ async fn build(
         .max_connections(MAX_CONNECTIONS)
         .max_packet_size(MAX_PACKET_BYTES)
         .max_mqueue_len(MAX_QUEUED)
+        .message_expiry_interval(NO_EXPIRY)
+        .session_expiry_interval(SESSION_EXPIRY)
         .bind()?
         .tcp()?;
     let context = ServerContext::new()

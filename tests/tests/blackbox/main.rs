@@ -16,6 +16,7 @@ mod cluster;
 mod commissioning;
 mod demo;
 mod deploy;
+mod embedded_broker;
 mod end_to_end;
 mod enrolment;
 mod environment;
