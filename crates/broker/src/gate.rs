@@ -10,6 +10,8 @@ use rmqtt::hook::{Handler, HookResult, Parameter, ReturnType, Type};
 use rmqtt::session::Session;
 use rmqtt::types::{AuthResult, ConnectInfo, Id, LastWill, PublishAclResult, SubscribeAclResult};
 
+use crate::dollars::restored;
+
 const RECHECK: Duration = Duration::from_millis(250);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -134,7 +136,7 @@ impl Handler for Hooks {
             }
             Parameter::MessagePublishCheckAcl(session, publish) => {
                 let is_allowed = allows(session, |login| {
-                    self.gate.may_publish(login, &publish.topic, &publish.payload)
+                    self.gate.may_publish(login, &restored(&publish.topic), &publish.payload)
                 })
                 .await;
                 // Old firmware also publishes topics that no source maps, and must not be dropped for it.
@@ -147,7 +149,7 @@ impl Handler for Hooks {
             Parameter::ClientSubscribeCheckAcl(session, subscribe) => {
                 HookResult::SubscribeAclResult(
                     match allows(session, |login| {
-                        self.gate.may_subscribe(login, &subscribe.topic_filter)
+                        self.gate.may_subscribe(login, &restored(&subscribe.topic_filter))
                     })
                     .await
                     {

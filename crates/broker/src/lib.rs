@@ -1,5 +1,6 @@
 //! The embedded MQTT broker. No other crate knows that it is rmqtt.
 
+mod dollars;
 mod gate;
 
 use std::io;
@@ -97,6 +98,7 @@ async fn build(
         .plugins_config_map_add("rmqtt-retainer", "storage.type = \"ram\"")
         .build()
         .await;
+    dollars::install(&context).await;
     gate::install(&context, gate).await;
     rmqtt_retainer::register(&context, true, false).await?;
     Ok((MqttServer::new(context).listener(listener).build(), address))
