@@ -24,7 +24,7 @@ services:
     image: eclipse-mosquitto:2
     restart: unless-stopped
     ports: ["8883:8883"]
-    ulimits: { nofile: 262144 }
+    ulimits: { nofile: 524288 }
     volumes:
       - ./mosquitto/mosquitto.conf:/mosquitto/config/mosquitto.conf:ro
       - ./mosquitto/acl:/mosquitto/config/acl:ro

@@ -1,6 +1,7 @@
 //! Takes connections up to a limit, and ends those that send no request.
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
@@ -10,6 +11,7 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -24,18 +26,35 @@ const REFUSAL_PATIENCE: Duration = Duration::from_secs(2);
 /// How long requests may take to finish once we are stopping.
 const DRAIN: Duration = Duration::from_secs(3);
 
-pub async fn serve(mut listener: impl Listener, routes: Router, stop: CancellationToken) {
-    let refusal = Router::new().fallback(async || {
-        let detail = format!("{MAX_CONNECTIONS} connections are open; try again");
-        Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail)
-    });
+pub async fn serve(
+    mut listener: impl Listener,
+    files: Arc<Semaphore>,
+    routes: Router,
+    stop: CancellationToken,
+) {
+    let all_files = files.available_permits();
+    let max_refusals = MAX_REFUSALS.min(all_files / 16);
+    // A quarter is left for the others that draw on `files`.
+    let max_connections = MAX_CONNECTIONS.min(all_files - all_files / 4);
+    let refusal = |detail: String| {
+        Router::new().fallback(async move || Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail))
+    };
+    let too_many = refusal(format!("{max_connections} connections are open; try again"));
+    let no_file = refusal("the limit on open files is reached; try again".to_owned());
     let (mut served, mut refused) = (JoinSet::new(), JoinSet::new());
     while let Some((io, _)) = stop.run_until_cancelled(listener.accept()).await {
         while served.try_join_next().is_some() {}
         while refused.try_join_next().is_some() {}
-        if served.len() < MAX_CONNECTIONS {
-            served.spawn(answer(io, routes.clone(), true, stop.clone()));
-        } else if refused.len() < MAX_REFUSALS {
+        if served.len() < max_connections
+            && let Ok(file) = files.clone().try_acquire_owned()
+        {
+            let answer = answer(io, routes.clone(), true, stop.clone());
+            served.spawn(async move {
+                answer.await;
+                drop(file);
+            });
+        } else if refused.len() < max_refusals {
+            let refusal = if served.len() < max_connections { &no_file } else { &too_many };
             let answer = answer(io, refusal.clone(), false, stop.clone());
             refused.spawn(tokio::time::timeout(REFUSAL_PATIENCE, answer));
         }

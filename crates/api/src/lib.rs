@@ -70,6 +70,19 @@ pub async fn serve(
     site: Site,
     stop: CancellationToken,
 ) {
+    serve_within(Semaphore::new(Semaphore::MAX_PERMITS).into(), listener, aggregator, site, stop)
+        .await
+}
+
+/// Each connection takes a permit of `files`. Those that are being refused take none, and are at
+/// most a sixteenth as many as there are permits.
+pub async fn serve_within(
+    files: Arc<Semaphore>,
+    listener: impl Listener,
+    aggregator: Handle,
+    site: Site,
+    stop: CancellationToken,
+) {
     let event_streams = Arc::new(Semaphore::new(MAX_EVENT_STREAMS));
     let app = App {
         aggregator,
@@ -79,5 +92,5 @@ pub async fn serve(
         imports: Arc::new(Semaphore::new(MAX_IMPORTS)),
         site: site.into(),
     };
-    connections::serve(listener, routes::all(app), stop).await;
+    connections::serve(listener, files, routes::all(app), stop).await;
 }

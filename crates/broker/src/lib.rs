@@ -1,10 +1,11 @@
 //! The embedded MQTT broker. No other crate knows that it is rmqtt.
 
 mod dollars;
+mod front;
 mod gate;
 
 use std::io;
-use std::net::{SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::sync::mpsc::sync_channel;
 use std::time::Duration;
@@ -12,8 +13,12 @@ use std::time::Duration;
 use rmqtt::context::ServerContext;
 use rmqtt::net::Builder;
 use rmqtt::server::MqttServer;
-use tokio::runtime::Runtime;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::runtime::{Handle, Runtime};
+use tokio::sync::Semaphore;
 
+use crate::front::Front;
 pub use crate::gate::{Admission, Gate, Login};
 
 /// A publisher of anything larger is disconnected.
@@ -29,18 +34,37 @@ const SESSION_EXPIRY: Duration = Duration::from_secs(7 * 86_400);
 /// It has a runtime of its own, because dropping that is the only way to end its connections.
 pub struct EmbeddedBroker {
     address: SocketAddr,
+    direct_address: SocketAddr,
+    front: Arc<Front>,
+    runtime: OwnRuntime,
+}
+
+/// It can be dropped within another runtime.
+struct OwnRuntime {
+    handle: Handle,
     runtime: Option<Runtime>,
 }
 
 impl EmbeddedBroker {
     pub fn start(address: SocketAddr, gate: Arc<dyn Gate>) -> io::Result<Self> {
+        Self::start_within(Semaphore::new(Semaphore::MAX_PERMITS).into(), address, gate)
+    }
+
+    /// Its clients take a permit of `files` for each descriptor. Those that have not logged in yet
+    /// take none, and are at most a sixteenth as many as there are permits.
+    pub fn start_within(
+        files: Arc<Semaphore>,
+        address: SocketAddr,
+        gate: Arc<dyn Gate>,
+    ) -> io::Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .thread_name("broker")
             .enable_all()
             .build()?;
+        let runtime = OwnRuntime { handle: runtime.handle().clone(), runtime: Some(runtime) };
         let (started, outcome) = sync_channel(1);
-        runtime.spawn(async move {
-            match build(address, gate).await {
+        runtime.handle.spawn(async move {
+            match build(gate).await {
                 Ok((server, address)) => {
                     let _ = started.send(Ok(address));
                     if let Err(error) = server.run().await {
@@ -52,17 +76,46 @@ impl EmbeddedBroker {
                 }
             }
         });
-        let mut broker = Self { address, runtime: Some(runtime) };
-        broker.address = outcome.recv().map_err(io::Error::other)??;
+        let direct_address = outcome.recv().map_err(io::Error::other)??;
+        let front = Arc::new(Front::new(direct_address, files));
+        let mut broker = Self { address, direct_address, front, runtime };
+        broker.address = broker.listen(address, |socket| std::future::ready(Ok(socket)))?;
         Ok(broker)
+    }
+
+    /// Takes clients at one more address, each after its `handshake`. Returns that address.
+    pub fn listen<Stream, Handshake>(
+        &self,
+        address: SocketAddr,
+        handshake: impl Fn(TcpStream) -> Handshake + Send + 'static,
+    ) -> io::Result<SocketAddr>
+    where
+        Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        Handshake: Future<Output = io::Result<Stream>> + Send + 'static,
+    {
+        let _within = self.runtime.handle.enter();
+        let listener = front::listen(address)?;
+        let address = listener.local_addr();
+        tokio::spawn(self.front.clone().serve(listener, handshake));
+        address
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
     }
+
+    /// For the aggregator, which must get in however many clients there are.
+    pub fn direct_address(&self) -> SocketAddr {
+        self.direct_address
+    }
+
+    /// Whether clients have lately been refused for lack of room.
+    pub fn is_full(&self) -> bool {
+        self.front.is_full()
+    }
 }
 
-impl Drop for EmbeddedBroker {
+impl Drop for OwnRuntime {
     fn drop(&mut self) {
         if let Some(runtime) = self.runtime.take() {
             runtime.shutdown_background();
@@ -70,14 +123,9 @@ impl Drop for EmbeddedBroker {
     }
 }
 
-async fn build(
-    mut address: SocketAddr,
-    gate: Arc<dyn Gate>,
-) -> anyhow::Result<(MqttServer, SocketAddr)> {
-    if address.port() == 0 {
-        // rmqtt does not tell which port it got.
-        address = TcpListener::bind(address)?.local_addr()?;
-    }
+async fn build(gate: Arc<dyn Gate>) -> anyhow::Result<(MqttServer, SocketAddr)> {
+    // rmqtt does not tell which port it got.
+    let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
     let listener = Builder::new()
         .name("embedded")
         .laddr(address)
@@ -86,7 +134,6 @@ async fn build(
         // Or the gate would not be asked.
         .allow_anonymous(false)
         .backlog(4096)
-        .max_connections(MAX_CONNECTIONS)
         .max_packet_size(MAX_PACKET_BYTES)
         .max_mqueue_len(MAX_QUEUED)
         .message_expiry_interval(NO_EXPIRY)

@@ -2,33 +2,39 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::anyhow;
-use stillup_aggregator::Handle;
+use stillup_aggregator::{Duty, Handle};
 use stillup_broker::EmbeddedBroker;
 use stillup_mqtt::Broker;
 use stillup_store::{Credentials, new_secret};
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use crate::config::Config;
 use crate::gate::Policy;
 use crate::peers::{OWN_SECRET_FILE, log_in};
 use crate::process::write_private;
-use crate::serve::{bind, cannot_listen, reachable};
-use crate::tls::TlsListener;
+use crate::serve::{cannot_listen, reachable};
+
+const FULL: &str = "it refuses clients, because it has no room for more; each takes three open \
+                    files, so raise the limit on open files, or use another broker";
 
 /// Runs until it is dropped.
 pub struct Embedded {
     policy: Arc<Policy>,
-    _tls: JoinSet<()>,
-    _broker: EmbeddedBroker,
+    broker: Arc<EmbeddedBroker>,
+    secret: String,
+    tasks: JoinSet<()>,
 }
 
 impl Embedded {
-    /// Also returns how the aggregator gets in.
-    pub async fn start(
+    /// Also returns where clients reach it.
+    pub fn start(
         config: &Config,
         address: SocketAddr,
+        files: Arc<Semaphore>,
         credentials: Arc<Credentials>,
         client_id: String,
     ) -> anyhow::Result<(Self, Broker)> {
@@ -36,24 +42,44 @@ impl Embedded {
         stillup_store::make_directory(&config.data_dir)?;
         write_private(&config.data_dir.join(OWN_SECRET_FILE), &secret)?;
         let policy = Arc::new(Policy::new(credentials, config, secret.clone(), client_id)?);
-        let broker = EmbeddedBroker::start(address, policy.clone()).map_err(|error| {
-            anyhow!(
-                "{}, or set mqtt.url to use a broker that is there",
-                cannot_listen("mqtt.listen", address, &error)
-            )
-        })?;
-        let (plain, mut tls) = (reachable(broker.address()), JoinSet::new());
+        let broker =
+            EmbeddedBroker::start_within(files, address, policy.clone()).map_err(|error| {
+                anyhow!(
+                    "{}, or set mqtt.url to use a broker that is there",
+                    cannot_listen("mqtt.listen", address, &error)
+                )
+            })?;
         if let Some((address, acceptors)) = config.listeners.mqtt_tls.zip(config.acceptors.clone())
         {
-            tls.spawn(
-                TlsListener::new(bind("mqtt.tls_listen", address).await?, acceptors.mqtt)
-                    .forward_to(plain),
-            );
+            let listening = broker.listen(address, move |socket| acceptors.mqtt.accept(socket));
+            listening.map_err(|error| cannot_listen("mqtt.tls_listen", address, &error))?;
         }
-        Ok((Self { policy, _tls: tls, _broker: broker }, log_in(plain, &secret)))
+        let public = log_in(reachable(broker.address()), &secret);
+        Ok((Self { policy, broker: broker.into(), secret, tasks: JoinSet::new() }, public))
     }
 
-    pub fn follow_sources_of(&self, aggregator: Handle) {
+    /// How the aggregator gets in.
+    pub fn own_login(&self) -> Broker {
+        log_in(self.broker.direct_address(), &self.secret)
+    }
+
+    /// The gate then follows its sources, and its readiness tells when clients are refused.
+    pub fn attach_to(&mut self, aggregator: Handle) {
+        let (task, broker) =
+            (aggregator.supervise("the embedded broker", Duty::Other), self.broker.clone());
         self.policy.aggregator.get_or_init(|| aggregator);
+        self.tasks.spawn(async move {
+            let mut was_full = false;
+            loop {
+                let problem = broker.is_full().then(|| FULL.to_owned());
+                if !std::mem::replace(&mut was_full, problem.is_some()) {
+                    problem.iter().for_each(|problem| {
+                        tracing::warn!("the embedded broker is full: {problem}")
+                    });
+                }
+                task.set_failure(problem);
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        });
     }
 }

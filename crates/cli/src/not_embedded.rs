@@ -13,14 +13,19 @@ use crate::config::Config;
 pub enum Embedded {}
 
 impl Embedded {
-    pub async fn start(
+    pub fn start(
         _: &Config,
         _: SocketAddr,
+        _: Arc<tokio::sync::Semaphore>,
         _: Arc<Credentials>,
         _: String,
     ) -> anyhow::Result<(Self, Broker)> {
         Err(ConfigError("this build has no embedded broker; set mqtt.url".to_owned()).into())
     }
 
-    pub fn follow_sources_of(&self, _: Handle) {}
+    pub fn own_login(&self) -> Broker {
+        match *self {}
+    }
+
+    pub fn attach_to(&mut self, _: Handle) {}
 }

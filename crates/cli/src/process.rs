@@ -3,11 +3,13 @@
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Context;
 
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Semaphore;
 
 /// Completes on SIGTERM or SIGINT, even one that comes before it is first awaited.
 pub fn shutdown_signal() -> io::Result<impl Future<Output = ()>> {
@@ -31,6 +33,16 @@ pub fn raise_file_limit() -> Option<u64> {
     let limit = getrlimit(Resource::Nofile);
     let raised = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
     if raised.is_ok() { limit.maximum } else { limit.current }
+}
+
+/// A permit for each descriptor that clients' connections may hold, so that no flood of them takes
+/// those that the database, the notifiers and the connections to peers need.
+pub fn files_for_clients(limit: Option<u64>) -> Arc<Semaphore> {
+    const OUR_OWN: usize = 256;
+    let limit = limit.and_then(|it| it.try_into().ok()).unwrap_or(Semaphore::MAX_PERMITS);
+    let left = limit.min(Semaphore::MAX_PERMITS) - OUR_OWN.min(limit / 2);
+    // MQTT logins, HTTP refusals and TLS handshakes each hold up to a sixteenth more.
+    Semaphore::new(left / 19 * 16).into()
 }
 
 /// Left alone, glibc learns from one large batch to keep up to 64 MiB for each thread, for good.

@@ -17,6 +17,7 @@ use stillup_shell::{ConfigError, print, systemd};
 use stillup_store::Credentials;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 
 use tokio_util::sync::CancellationToken;
@@ -24,7 +25,9 @@ use tokio_util::sync::CancellationToken;
 use crate::config::{Anonymous, BrokerChoice, Config};
 use crate::credentials::refuse_open_listeners;
 use crate::embedded::Embedded;
-use crate::process::{raise_file_limit, shutdown_signal, survive_file_size_limit};
+use crate::process::{
+    files_for_clients, raise_file_limit, shutdown_signal, survive_file_size_limit,
+};
 use crate::reload::Reloadable;
 use crate::tls::TlsListener;
 use crate::{database, peers};
@@ -36,6 +39,7 @@ pub struct Server {
     pub http: SocketAddr,
     pub broker: Broker,
     listener: TcpListener,
+    files: Arc<Semaphore>,
     site: Site,
     tls: Option<TlsAcceptor>,
     aggregator: Aggregator,
@@ -106,7 +110,7 @@ fn greeting(config: &Config, server: &Server) -> anyhow::Result<String> {
 
 impl Server {
     pub async fn start(config: &Config) -> anyhow::Result<Self> {
-        raise_file_limit();
+        let files = files_for_clients(raise_file_limit());
         database::refuse_to_leave_data_behind(config).await?;
         let (store, cluster_store) = database::take(config).await?;
         let credentials = Arc::new(match config.database {
@@ -115,21 +119,22 @@ impl Server {
         });
         refuse_open_listeners(config, &*credentials.keyring()?)?;
         let listener = bind("http.listen", config.http).await?;
-        let (broker, embedded) = match &config.broker {
+        let (broker, mut embedded) = match &config.broker {
             BrokerChoice::External(broker) => (broker.clone(), None),
             BrokerChoice::Embedded(address) => {
+                let client_id = peers::client_id(config).await;
                 let (embedded, broker) = Embedded::start(
                     config,
                     *address,
+                    files.clone(),
                     credentials.clone(),
-                    peers::client_id(config).await,
-                )
-                .await?;
+                    client_id,
+                )?;
                 (broker, Some(embedded))
             }
         };
         let options = Options {
-            broker: broker.clone(),
+            broker: embedded.as_ref().map_or_else(|| broker.clone(), Embedded::own_login),
             topics: config.topics.clone(),
             client_id: config.client_id.clone(),
             rules: config.rules(),
@@ -147,7 +152,7 @@ impl Server {
         })?;
         let handle = aggregator.handle();
         tokio::spawn(database::follow(handle.clone(), credentials.clone()));
-        embedded.iter().for_each(|it| it.follow_sources_of(handle.clone()));
+        embedded.iter_mut().for_each(|it| it.attach_to(handle.clone()));
         let reloadable = Reloadable::start(handle.clone(), config);
         let listening = async {
             while !handle.readiness().listening {
@@ -165,6 +170,7 @@ impl Server {
                 .map(|it| it.http),
             broker,
             listener,
+            files,
             aggregator,
             reloadable,
             hangups: None,
@@ -181,15 +187,18 @@ impl Server {
         let stop_api = CancellationToken::new();
         let (handle, stop) = (self.aggregator.handle(), stop_api.clone());
         let mut api = match self.tls {
-            Some(acceptor) => tokio::spawn(stillup_api::serve(
-                TlsListener::new(self.listener, acceptor),
-                handle,
-                self.site,
-                stop,
-            )),
+            Some(acceptor) => {
+                let max_handshakes = self.files.available_permits() / 16;
+                let listener = TlsListener::new(self.listener, acceptor, max_handshakes);
+                tokio::spawn(stillup_api::serve_within(
+                    self.files, listener, handle, self.site, stop,
+                ))
+            }
             None => {
                 let listener = self.listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-                tokio::spawn(stillup_api::serve(listener, handle, self.site, stop))
+                tokio::spawn(stillup_api::serve_within(
+                    self.files, listener, handle, self.site, stop,
+                ))
             }
         };
         let mut api_failure = None;
@@ -214,7 +223,7 @@ impl Server {
     }
 }
 
-pub async fn bind(key: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
+async fn bind(key: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
     TcpListener::bind(address).await.map_err(|error| cannot_listen(key, address, &error))
 }
 

@@ -1,4 +1,4 @@
-//! TLS in front of the API and the embedded broker.
+//! Certificates for the API and the embedded broker, and TLS in front of the API.
 
 #![cfg_attr(
     not(feature = "broker"),
@@ -17,7 +17,6 @@ use rustls::{RootCertStore, ServerConfig};
 use serde::Deserialize;
 use stillup_mqtt::{read_certificates, read_key};
 use stillup_shell::{ConfigError, Source};
-use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
@@ -25,8 +24,6 @@ use tokio_rustls::server::TlsStream;
 
 /// Long, for a weak link.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(60);
-/// How long the broker may take over the last messages of a client that has left.
-const DRAIN: Duration = Duration::from_secs(5);
 const MAX_HANDSHAKES: usize = 10_000;
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -46,7 +43,8 @@ pub struct Acceptors {
 
 /// Handshakes run side by side, so that an idle peer holds up no other.
 pub struct TlsListener {
-    pub tcp: TcpListener,
+    tcp: TcpListener,
+    max_handshakes: usize,
     acceptor: TlsAcceptor,
     handshakes: JoinSet<Option<(TlsStream<TcpStream>, SocketAddr)>>,
 }
@@ -87,37 +85,12 @@ impl TlsSection {
 }
 
 impl TlsListener {
-    pub fn new(tcp: TcpListener, acceptor: TlsAcceptor) -> Self {
-        Self { tcp, acceptor, handshakes: JoinSet::new() }
-    }
-
-    /// Hands each connection on to a plain listener, until it is dropped.
-    pub async fn forward_to(mut self, plain: SocketAddr) {
-        let mut connections = JoinSet::new();
-        loop {
-            let (mut outer, _) = self.accept().await;
-            while connections.try_join_next().is_some() {}
-            connections.spawn(async move {
-                let mut inner = TcpStream::connect(plain).await?;
-                inner.set_nodelay(true)?;
-                let ((mut from_inner, mut to_inner), (mut from_outer, mut to_outer)) =
-                    (inner.split(), tokio::io::split(&mut outer));
-                let down = async {
-                    let _ = tokio::io::copy(&mut from_inner, &mut to_outer).await;
-                    // The broker must be able to answer what it has yet to read, or it drops that.
-                    tokio::io::copy(&mut from_inner, &mut tokio::io::sink()).await
-                };
-                let up = async {
-                    let _ = tokio::io::copy(&mut from_outer, &mut to_inner).await;
-                    to_inner.shutdown().await?;
-                    tokio::time::sleep(DRAIN).await;
-                    Ok(0)
-                };
-                tokio::select! {
-                    ended = down => ended,
-                    ended = up => ended,
-                }
-            });
+    pub fn new(tcp: TcpListener, acceptor: TlsAcceptor, max_handshakes: usize) -> Self {
+        Self {
+            tcp,
+            max_handshakes: max_handshakes.min(MAX_HANDSHAKES),
+            acceptor,
+            handshakes: JoinSet::new(),
         }
     }
 }
@@ -129,7 +102,7 @@ impl Listener for TlsListener {
     async fn accept(&mut self) -> (Self::Io, SocketAddr) {
         loop {
             tokio::select! {
-                (socket, peer) = Listener::accept(&mut self.tcp) => if self.handshakes.len() < MAX_HANDSHAKES {
+                (socket, peer) = Listener::accept(&mut self.tcp) => if self.handshakes.len() < self.max_handshakes {
                     let _ = socket.set_nodelay(true);
                     let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, self.acceptor.accept(socket));
                     self.handshakes.spawn(async move { Some((handshake.await.ok()?.ok()?, peer)) });
