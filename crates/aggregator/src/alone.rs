@@ -3,16 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use stillup_presence::{Facts, Presence};
+use bytes::Bytes;
+use stillup_presence::{Facts, Presence, Scope};
+use stillup_protocol::DeviceId;
 use stillup_store::Store;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use crate::command::{Command, Done};
+use crate::command::{Action, Command, Done, HEARTBEAT_PATIENCE};
 use crate::handle::Judge;
 use crate::incidents::{self, Asked, Request};
 use crate::intake::{Intake, Role};
-use crate::pipeline::{self, Input};
+use crate::pipeline::{self, Answer, Input};
 use crate::redis::Line;
 use crate::restore::restore;
 use crate::views::{self, Viewed};
@@ -94,13 +96,37 @@ impl Alone {
         let (patience, (reply, replied)) = (command.patience(COMMAND_TIMEOUT), oneshot::channel());
         let input = Input::Act(Box::new(move |shard, now| {
             let outcome = command.carry_out(shard, now);
-            Box::new(move || drop(reply.send(outcome)))
+            Some(Box::new(move || drop(reply.send(outcome))))
         }));
         self.inputs.try_send(input).map_err(|_| CommandError::Busy)?;
         match tokio::time::timeout(patience, replied).await {
             Ok(Ok(outcome)) => Ok(outcome?),
             _ => Err(CommandError::NotStored),
         }
+    }
+
+    /// It counts once the shard has it. The answer waits briefly for the commit of a change of
+    /// state, so that the next query shows it.
+    pub async fn heartbeat(
+        &self,
+        scope: Scope,
+        id: DeviceId,
+        payload: Bytes,
+    ) -> Result<(), CommandError> {
+        let command = Command::Device(scope, id, Action::Heartbeat(payload));
+        let ((reply, replied), (commit, committed)) =
+            (oneshot::channel(), oneshot::channel::<()>());
+        let input = Input::Act(Box::new(move |shard, now| {
+            let before = shard.presence.pending_transitions();
+            let _ = reply.send(command.carry_out(shard, now));
+            let has_changed = shard.presence.pending_transitions() > before;
+            has_changed.then(|| Box::new(move || drop(commit)) as Answer)
+        }));
+        self.inputs.try_send(input).map_err(|_| CommandError::Busy)?;
+        let outcome = tokio::time::timeout(COMMAND_TIMEOUT, replied).await;
+        outcome.map_err(|_| CommandError::NotStored)?.map_err(|_| CommandError::Busy)??;
+        let _ = tokio::time::timeout(HEARTBEAT_PATIENCE, committed).await;
+        Ok(())
     }
 
     pub async fn request(&self, request: Request) -> Result<bool, CommandError> {
@@ -118,7 +144,7 @@ impl Alone {
                 shared.rules.send_replace(rules.into());
             }
             let _ = reply.send(outcome);
-            Box::new(|| ())
+            None
         }));
         let busy = CommandError::Busy.to_string();
         self.inputs.try_send(input).map_err(|_| &busy)?;

@@ -10,6 +10,8 @@ use stillup_protocol::{DeviceId, Stamp};
 
 use crate::Shard;
 
+/// A device that waits longer for its answer may be late with its next heartbeat.
+pub(crate) const HEARTBEAT_PATIENCE: Duration = Duration::from_secs(1);
 const IMPORT_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -97,6 +97,11 @@ impl Handle {
         matches!(self.judge, Judge::Cluster(_))
     }
 
+    /// Whether this is a node that has been without the cluster's database for a whole lease.
+    pub fn is_cut_off(&self) -> bool {
+        matches!(&self.judge, Judge::Cluster(member) if member.is_cut_off())
+    }
+
     /// For what a cluster must do once: `work` runs while this node leads, and starts afresh each
     /// time that it comes to. The store that it is given refuses writes once another node leads.
     pub async fn as_leader<F: Future<Output = ()>>(self, work: impl Fn(Arc<dyn Store>) -> F) {
@@ -227,7 +232,10 @@ impl Handle {
         id: DeviceId,
         payload: Bytes,
     ) -> Result<(), CommandError> {
-        self.act(scope, id, Action::Heartbeat(payload)).await.map(drop)
+        match &self.judge {
+            Judge::Alone(alone) => alone.heartbeat(scope, id, payload).await,
+            Judge::Cluster(member) => member.heartbeat(scope, id, payload).await,
+        }
     }
 
     async fn act(&self, scope: Scope, id: DeviceId, action: Action) -> Result<Done, CommandError> {

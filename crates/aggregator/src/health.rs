@@ -25,6 +25,8 @@ pub(crate) struct Signs {
     pub broken_views: BTreeMap<i16, String>,
     /// Why this node cannot renew its place in the cluster.
     pub renewal_error: Option<String>,
+    /// When the first renewal began that the database has not answered.
+    pub renewing_since: Option<Moment>,
     /// Why this node cannot write to the shards' streams.
     pub stream_error: Option<String>,
     /// Why some shard of the cluster gives no verdicts.

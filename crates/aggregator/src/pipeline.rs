@@ -24,9 +24,9 @@ pub(crate) enum Input {
     Act(Act),
 }
 
-/// Acts on the shard, and returns its answer, to be given once the effect is committed.
-type Act = Box<dyn FnOnce(&mut Shard, Stamp) -> Answer + Send>;
-type Answer = Box<dyn FnOnce() + Send>;
+/// Acts on the shard, and returns any answer, to be given once the effect is committed.
+type Act = Box<dyn FnOnce(&mut Shard, Stamp) -> Option<Answer> + Send>;
+pub(crate) type Answer = Box<dyn FnOnce() + Send>;
 
 pub(crate) struct Committer {
     pub writer: Writer,
@@ -81,7 +81,7 @@ fn apply(shard: &mut Shard, shared: &Shared, input: Input) -> Option<Answer> {
             shared.health.signs().lag = shared.clock.now().moment - probe.sent;
         }
         Input::Heard(Heard::ConnectionLost | Heard::Left) => shard.presence.connection_lost(),
-        Input::Act(act) => return Some(act(shard, shared.clock.now())),
+        Input::Act(act) => return act(shard, shared.clock.now()),
     }
     let mut signs = shared.health.signs();
     (signs.listening_until, signs.in_grace) =

@@ -9,13 +9,19 @@ use crate::problem::{Problem, Result};
 use crate::request::Caller;
 use crate::{App, schemas};
 
-/// Whether the process runs
+/// Whether the process runs; 503 on a node that is cut off from its cluster's database
 #[utoipa::path(
     get, path = "/healthz", tag = "health", operation_id = "check_alive",
     responses((status = 200, description = "OK", body = schemas::Health))
 )]
-pub async fn alive() -> Json<Value> {
-    Json(json!({ "status": "alive" }))
+pub async fn alive(State(app): State<App>) -> Result<Json<Value>> {
+    if app.aggregator.is_cut_off() {
+        return Err(Problem::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "this node cannot reach the cluster's database",
+        ));
+    }
+    Ok(Json(json!({ "status": "alive" })))
 }
 
 /// Whether it listens, stores and can alert; if not, 503 with the cause

@@ -1,9 +1,13 @@
 //! What goes wrong on our side, or on the way to us, is not told as devices' deaths.
 
+use std::collections::BTreeSet;
+use std::sync::mpsc::{Receiver, sync_channel};
+
 use serde_json::json;
 use stillup_tests::*;
 
 use crate::alerts::{everything, summary};
+use crate::cluster::SMALL;
 
 #[test]
 #[ignore = "needs Mosquitto; run tests/run"]
@@ -89,4 +93,78 @@ fn a_mosquitto_bridge_that_reconnects_revives_nothing() {
         until("the old state to come again", || server.rejects("repeated") >= reconnects);
     }
     assert_eq!(server.story("vent"), "ONLINE OFFLINE/LWT");
+}
+
+/// Device `web` posts a heartbeat a second after each answer. Also returns the statuses.
+fn http_heartbeats(server: &Server) -> (Heartbeats, Receiver<u16>) {
+    let url = format!("http://127.0.0.1:{}/api/v1/devices/web/heartbeat", server.http_port);
+    let (statuses, received) = sync_channel(1000);
+    let beats = Heartbeats::by(1.0, move |_| {
+        let request = ureq::post(&url).config().http_status_as_error(false).build();
+        let _ = statuses.send(request.send_empty().map_or(0, |it| it.status().as_u16()));
+    });
+    server.wait_for_state("web", "ONLINE");
+    (beats, received)
+}
+
+#[track_caller]
+fn assert_all_taken(statuses: &Receiver<u16>) {
+    assert_eq!(BTreeSet::from_iter(statuses.try_iter()), [204].into());
+}
+
+#[test]
+fn http_heartbeats_are_taken_while_the_database_is_locked() {
+    let server = Server::embedded();
+    let (_beats, statuses) = http_heartbeats(&server);
+    let database = server.database();
+    database.execute_batch("BEGIN IMMEDIATE").unwrap();
+    Client::connect(server.mqtt_port).publish("agri/dev/dead/heartbeat", "");
+    pause(12.0);
+    database.execute_batch("COMMIT").unwrap();
+    server.wait_for_state("dead", "OFFLINE/TIMEOUT");
+    assert_eq!(server.story("web"), "ONLINE");
+    assert_all_taken(&statuses);
+}
+
+#[test]
+#[ignore = "needs Mosquitto, Redis and PostgreSQL; run tests/run"]
+fn http_heartbeats_are_taken_while_a_cluster_has_no_database() {
+    let mut cluster = Cluster::start(2, &format!("{SMALL}profile.default.period = '1s'"));
+    let (_beats, statuses) = http_heartbeats(&cluster.nodes[0]);
+    cluster.postgres.crash();
+    Client::connect(cluster.broker.port).publish("agri/dev/dead/heartbeat", "");
+    pause(12.0);
+    cluster.postgres.start_again();
+    cluster.settle();
+    cluster.nodes[1].wait_for_state("dead", "OFFLINE/TIMEOUT");
+    assert_eq!(cluster.nodes[1].story("web"), "ONLINE");
+    assert_all_taken(&statuses);
+}
+
+#[test]
+#[ignore = "needs Mosquitto, Redis and PostgreSQL; run tests/run"]
+fn a_node_that_is_cut_from_the_database_says_so_and_still_passes_heartbeats_on() {
+    let mut cluster = Cluster::start(1, &format!("{SMALL}profile.default.period = '1s'"));
+    let link = Proxy::to(cluster.postgres.port);
+    cluster.add_node_by(&[(cluster.postgres.port, &link)]);
+    cluster.settle();
+    let [whole, cut] = &cluster.nodes[..] else { unreachable!() };
+    let (beats, statuses) = http_heartbeats(cut);
+
+    link.cut();
+    until("the node to own up", || cut.call("GET", "/healthz", "").0 == 503);
+    until("the other node to go on", || {
+        whole.call("POST", "/api/v1/devices/witness/heartbeat", "");
+        whole.call("GET", "/api/v1/devices/witness", "").0 == 200
+    });
+    whole.wait_for_state("witness", "OFFLINE/TIMEOUT");
+    pause(5.0);
+    assert_eq!(whole.story("web"), "ONLINE");
+    assert_eq!(whole.call("GET", "/healthz", "").0, 200);
+    assert_all_taken(&statuses);
+
+    drop(beats);
+    whole.wait_for_state("web", "OFFLINE/TIMEOUT");
+    link.restore();
+    until("the node to be back", || cut.call("GET", "/healthz", "").0 == 200);
 }

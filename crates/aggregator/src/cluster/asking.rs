@@ -3,19 +3,16 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use stillup_mqtt::Message;
-use stillup_presence::{Edit, Effect, Refusal, Scope, State};
-use stillup_protocol::{Channel, DeviceId};
+use stillup_presence::{Edit, Effect, Refusal, Scope};
+use stillup_protocol::DeviceId;
 use stillup_store::{Lease, shard_of};
 
 use super::Member;
 use crate::CommandError;
-use crate::command::{Action, Command, Done};
+use crate::command::{Command, Done};
 use crate::incidents::Request;
-use crate::intake::Heard;
 
 /// Commands that may wait for their answers on one node.
 pub(super) const MAX_AT_ONCE: usize = 512;
@@ -39,36 +36,10 @@ impl Member {
                 let effects = self.import(scope, edits, dry_run, patience).await?;
                 return Ok(Done { effects, ..Done::default() });
             }
-            Command::Device(ref scope, ref id, ref action) => {
-                if let Action::Heartbeat(payload) = action
-                    && self.route_heartbeat(scope, id, payload).await?
-                {
-                    return Ok(Done::default());
-                }
-                shard_of(id, self.cluster.shards)
-            }
+            Command::Device(_, ref id, _) => shard_of(id, self.cluster.shards),
         };
         let outcome: Option<Outcome> = self.ask(vec![(shard, command)], patience).await?.pop();
         Ok(outcome.ok_or(CommandError::NotStored)??)
-    }
-
-    /// That of an ONLINE device changes no state, so it goes the way of MQTT and costs no write.
-    async fn route_heartbeat(
-        &self,
-        scope: &Scope,
-        id: &DeviceId,
-        payload: &Bytes,
-    ) -> Result<bool, CommandError> {
-        let Some(term) = self.term().filter(|it| it.is_sound() && !it.leaving.is_cancelled())
-        else {
-            return Ok(false);
-        };
-        let stored = self.shared.store.devices_by_id(scope, vec![id.to_string()]).await?;
-        let topic = self.shared.topics.device(id, Channel::Heartbeat);
-        let messages = vec![Message { topic, payload: Some(payload.clone()), retained: false }];
-        let traffic = Heard::Traffic { at: self.shared.clock.now(), messages, probe: None };
-        Ok(stored.iter().any(|it| it.status.state == State::Online)
-            && term.heard.try_send(traffic).is_ok())
     }
 
     /// Every shard first tries its part, so that a refusal in one leaves all unchanged.

@@ -2,11 +2,28 @@
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use stillup_protocol::{Moment, Span};
+use stillup_presence::Scope;
+use stillup_protocol::{DeviceId, Moment, Span};
 
 const FORMAT: u8 = 1;
+const HEARTBEAT_FORMAT: u8 = 2;
 /// Messages that came through different nodes this close together may have been sent in either order.
 pub(super) const DOUBT: Span = Span::millis(100);
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Item {
+    Entry(Entry),
+    Heartbeat(HttpHeartbeat),
+    Unreadable,
+}
+
+/// Any node may append one, in the cluster or not, so it needs no database on its way.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct HttpHeartbeat {
+    pub scope: Scope,
+    pub id: DeviceId,
+    pub payload: Bytes,
+}
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Entry {
@@ -38,9 +55,29 @@ impl Entry {
     pub fn encode(&self) -> Vec<u8> {
         postcard::to_extend(self, vec![FORMAT]).unwrap_or_default()
     }
+}
 
+impl HttpHeartbeat {
+    pub fn encode(&self) -> Vec<u8> {
+        postcard::to_extend(self, vec![HEARTBEAT_FORMAT]).unwrap_or_default()
+    }
+}
+
+impl Item {
     /// A later version may add fields at the end.
-    pub fn decode(bytes: &[u8]) -> Option<Self> {
-        postcard::from_bytes(bytes.strip_prefix(&[FORMAT])?).ok()
+    pub fn decode(bytes: &[u8]) -> Self {
+        let item = match bytes {
+            [FORMAT, rest @ ..] => postcard::from_bytes(rest).map(Self::Entry),
+            [HEARTBEAT_FORMAT, rest @ ..] => postcard::from_bytes(rest).map(Self::Heartbeat),
+            _ => return Self::Unreadable,
+        };
+        item.unwrap_or(Self::Unreadable)
+    }
+
+    pub fn entry(&self) -> Option<&Entry> {
+        match self {
+            Self::Entry(entry) => Some(entry),
+            Self::Heartbeat(_) | Self::Unreadable => None,
+        }
     }
 }

@@ -25,6 +25,7 @@ pub(super) async fn renew_until_evicted(term: Arc<Term>) {
     loop {
         renewals.tick().await;
         let asked = term.now();
+        health.signs().renewing_since.get_or_insert(asked);
         let renewed =
             term.member.store.renew(term.node, term.is_sound(), Report::of(&term).json()).await;
         let problem = renewed.as_ref().err().map(ToString::to_string);
@@ -37,6 +38,7 @@ pub(super) async fn renew_until_evicted(term: Arc<Term>) {
                 continue;
             }
         };
+        health.signs().renewing_since = None;
         if !roster.nodes.iter().any(|it| it.id == term.node && it.state == NodeState::Member) {
             return;
         }

@@ -3,6 +3,7 @@
 mod asking;
 mod entry;
 mod freshen;
+mod http_heartbeats;
 mod keeper;
 mod leader;
 mod merge;
@@ -126,6 +127,17 @@ pub(crate) async fn start(
 impl Member {
     fn term(&self) -> Option<Arc<Term>> {
         self.term.borrow().clone()
+    }
+
+    /// For how long a renewal has been waiting for the database, or failing.
+    fn database_silence(&self) -> Span {
+        let since = self.shared.health.signs().renewing_since;
+        since.map_or(Span::ZERO, |since| self.shared.clock.now().moment - since)
+    }
+
+    /// It has been without the database for a lease, so the others go on without it if they can.
+    pub fn is_cut_off(&self) -> bool {
+        self.database_silence() > self.cluster.lease
     }
 
     /// Any shard may come to this node, so it must know every device's profile.

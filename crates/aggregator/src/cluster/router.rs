@@ -155,10 +155,12 @@ impl Router {
     async fn flush(&mut self) -> bool {
         let (member, now) = (&self.term.member, self.term.member.shared.clock.now());
         (self.head.sent, self.head.wall, self.waiting_bytes) = (now.moment, now.wall.0, 0);
+        // By now a load balancer may be turning HTTP heartbeats away from every node.
+        self.head.has_lost |= member.is_cut_off();
         let appends = (0..).zip(&mut self.parcels).map(|(shard, (messages, previous))| {
             let entry = Entry { messages: take(messages), ..self.head.clone() };
             async move {
-                let appended = member.streams.append(shard, &entry, *previous).await;
+                let appended = member.streams.append(shard, entry.encode(), *previous).await;
                 appended.map(|id| *previous = id).inspect_err(|_| {
                     member.shared.metrics.reject(Reject::Overload, entry.messages.len());
                 })

@@ -7,6 +7,7 @@ use stillup_protocol::{Moment, Stamp};
 use stillup_store::{Batch, Lease};
 use tokio::sync::watch;
 
+use super::entry::HttpHeartbeat;
 use super::merge::{Position, Step};
 use super::stream::EntryId;
 use super::summary::ShardSigns;
@@ -67,6 +68,11 @@ impl Seat {
         for step in steps {
             match step {
                 Step::Message(at, message) => drop(self.shard.receive(at, &message)),
+                Step::Heartbeat(at, HttpHeartbeat { scope, id, payload }) => {
+                    let command = Command::Device(scope, id, Action::Heartbeat(payload));
+                    // Its sender has had its answer.
+                    let _ = command.carry_out(&mut self.shard, at);
+                }
                 Step::Lost => self.shard.presence.connection_lost(),
                 Step::Probe(at) => {
                     self.shard.presence.mark_reached(at);

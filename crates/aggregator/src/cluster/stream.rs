@@ -3,7 +3,7 @@
 use redis::RedisResult;
 use serde::{Deserialize, Serialize};
 
-use super::entry::Entry;
+use super::entry::Item;
 use crate::redis::{Line, Redis};
 
 /// The most that a stream keeps for an owner that is away or cannot commit.
@@ -52,31 +52,19 @@ impl Streams {
     pub async fn append(
         &self,
         shard: i16,
-        entry: &Entry,
+        encoded: Vec<u8>,
         previous: EntryId,
     ) -> RedisResult<EntryId> {
         let mut append = self.command("XADD", shard);
-        append.arg((
-            "MINID",
-            "~",
-            previous.0.saturating_sub(KEPT_MS),
-            "*",
-            "entry",
-            entry.encode(),
-        ));
+        append.arg(("MINID", "~", previous.0.saturating_sub(KEPT_MS), "*", "entry", encoded));
         self.line.query::<String>(&append).await.map(|id| EntryId::parse(&id))
     }
 
-    /// An entry is `None` if it cannot be read.
-    pub async fn read(
-        &self,
-        shard: i16,
-        after: EntryId,
-    ) -> RedisResult<Vec<(EntryId, Option<Entry>)>> {
+    pub async fn read(&self, shard: i16, after: EntryId) -> RedisResult<Vec<(EntryId, Item)>> {
         let mut read = self.command("XRANGE", shard);
         read.arg((format!("({}", after.text()), "+", "COUNT", CHUNK));
         let decode = |(id, fields): (String, Vec<Vec<u8>>)| {
-            (EntryId::parse(&id), fields.get(1).and_then(|it| Entry::decode(it)))
+            (EntryId::parse(&id), fields.get(1).map_or(Item::Unreadable, |it| Item::decode(it)))
         };
         Ok(self.line.query::<Listed>(&read).await?.into_iter().map(decode).collect())
     }

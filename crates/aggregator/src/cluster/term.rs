@@ -81,6 +81,7 @@ async fn join(member: &Member) -> (i64, Span) {
         if let Ok(round_trip) = trial
             && streams.is_ok()
         {
+            health.signs().renewing_since.get_or_insert(clock.now().moment);
             match member.store.join(name.to_string(), clock.now().wall).await {
                 Ok(node) => return (node, round_trip.into()),
                 Err(error) => problem = Some(error.to_string()),

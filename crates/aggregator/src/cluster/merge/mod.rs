@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use stillup_mqtt::Message;
 use stillup_protocol::{Moment, Span, Stamp, Timestamp};
 
-use super::entry::{DOUBT, Entry, Routed};
+use super::entry::{DOUBT, Entry, HttpHeartbeat, Item, Routed};
 use super::offset::Offset;
 use super::stream::EntryId;
 use super::{LONGEST_ROUND_TRIP, MARK_PATIENCE};
@@ -38,6 +38,7 @@ pub(super) struct Merge {
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Step {
     Message(Stamp, Message),
+    Heartbeat(Stamp, HttpHeartbeat),
     /// Every node has listened up to then.
     Probe(Stamp),
     Lost,
@@ -56,7 +57,7 @@ pub(super) struct Position {
 /// One read of the stream.
 pub(super) struct Chunk {
     pub now: Stamp,
-    pub entries: Vec<(EntryId, Option<Entry>)>,
+    pub entries: Vec<(EntryId, Item)>,
     pub reaches_end: bool,
     /// The nodes that the database listed before the read, and when it was asked.
     pub listed: (BTreeSet<i64>, Moment),
@@ -153,8 +154,11 @@ impl Merge {
         for (id, entry) in entries {
             self.resumed.take_if(|resumed| id > resumed.read);
             match entry {
-                Some(entry) => self.hold(now.moment, entry),
-                None => self.lose(now.moment),
+                Item::Entry(entry) => self.hold(now.moment, entry),
+                // The former owner has taken it.
+                Item::Heartbeat(_) if self.resumed.is_some() => {}
+                Item::Heartbeat(heartbeat) => self.steps.push(Step::Heartbeat(now, heartbeat)),
+                Item::Unreadable => self.lose(now.moment),
             }
             self.read = id;
             self.advance(now);
@@ -180,8 +184,8 @@ impl Merge {
         self.senders.values().filter(|it| it.standing == Standing::Awaited)
     }
 
-    fn learn_offsets(&mut self, now: Moment, entries: &[(EntryId, Option<Entry>)], is_fresh: bool) {
-        let entries = || entries.iter().filter_map(|(_, entry)| entry.as_ref());
+    fn learn_offsets(&mut self, now: Moment, entries: &[(EntryId, Item)], is_fresh: bool) {
+        let entries = || entries.iter().filter_map(|(_, item)| item.entry());
         for entry in entries() {
             let sender = self.sender(entry.node, now);
             if entry.number == 0 && sender.standing != Standing::Awaited {

@@ -5,7 +5,7 @@ use super::*;
 
 /// A stream, and an owner that reads it. Node n's clock is n minutes ahead of the owner's.
 struct World {
-    stream: Vec<Entry>,
+    stream: Vec<Item>,
     numbers: BTreeMap<i64, u64>,
     listed: BTreeSet<i64>,
     merge: Merge,
@@ -30,7 +30,7 @@ impl World {
             Routed { place: at, at, topic: (*topic).to_owned(), payload: None }
         };
         let (sent, messages) = (on_clock(node, at), messages.iter().map(routed).collect());
-        self.stream.push(Entry {
+        let entry = Entry {
             node,
             number: *number,
             sent,
@@ -38,21 +38,28 @@ impl World {
             mark: sent,
             messages,
             ..Entry::default()
-        });
+        };
+        self.stream.push(Item::Entry(entry));
         *number += 1;
-        self.stream.last_mut().unwrap()
+        let Some(Item::Entry(entry)) = self.stream.last_mut() else { unreachable!() };
+        entry
     }
 
     fn read(&mut self, at: i64) -> Vec<String> {
         let entries = (1..).zip(&self.stream).skip(self.merge.read().0 as usize);
-        let entries =
-            entries.map(|(id, it)| (EntryId(id, 0), Entry::decode(&it.encode()))).collect();
+        let encode = |item: &Item| match item {
+            Item::Entry(entry) => entry.encode(),
+            Item::Heartbeat(heartbeat) => heartbeat.encode(),
+            Item::Unreadable => Vec::new(),
+        };
+        let entries = entries.map(|(id, it)| (EntryId(id, 0), Item::decode(&encode(it)))).collect();
         let now = Stamp { moment: Moment(at), wall: Timestamp(at) };
         let chunk =
             Chunk { now, entries, reaches_end: true, listed: (self.listed.clone(), now.moment) };
         let tell = |step| match step {
             Step::Message(_, message) => message.topic,
             Step::Probe(at) => format!("probe {}", at.moment.0),
+            Step::Heartbeat(_, heartbeat) => format!("heartbeat of {}", heartbeat.id),
             Step::Lost => "lost".to_owned(),
         };
         self.merge.take(chunk).into_iter().map(tell).collect()
@@ -193,4 +200,16 @@ fn each_message_is_taken_once_however_often_the_owner_changes() {
         taken.sort();
         assert_eq!(taken, sent, "seed {seed}");
     }
+}
+
+#[test]
+fn an_http_heartbeat_waits_for_no_node_and_the_next_owner_does_not_take_it_again() {
+    let mut world = World::new(&[1, 2]);
+    world.marks(&[1, 2], 250);
+    world.send(1, 500, &[(400, "held")]);
+    let (scope, id) = (stillup_presence::Scope::All, "web".parse().unwrap());
+    world.stream.push(Item::Heartbeat(HttpHeartbeat { scope, id, payload: Default::default() }));
+    assert_eq!(world.read(500), ["heartbeat of web"]);
+    world.change_owner(600);
+    assert_eq!(world.marks(&[1, 2], 750), ["lost", "lost", "held"]);
 }
