@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
+use serde_json::json;
 use tempfile::TempDir;
 
 use crate::{Process, free_port, wait_for_port, write_certificates};
@@ -24,6 +25,26 @@ impl Mosquitto {
     /// Its TLS listener's certificate becomes valid at the start of `year`.
     pub fn with_certificate_from(port: u16, year: i32) -> Self {
         Self::configured(port, year, "allow_anonymous true")
+    }
+
+    /// It refuses every subscription within `filter`, which only its dynamic security plugin can.
+    pub fn refusing(port: u16, filter: &str) -> Self {
+        let mut rules = tempfile::NamedTempFile::new().unwrap();
+        let all =
+            json!({ "publishClientSend": true, "publishClientReceive": true, "subscribe": true });
+        let refusal = json!({ "acltype": "subscribePattern", "topic": filter, "allow": false });
+        let json = json!({
+            "defaultACLAccess": all,
+            "anonymousGroup": "all",
+            "groups": [{ "groupname": "all", "roles": [{ "rolename": "all" }] }],
+            "roles": [{ "rolename": "all", "acls": [refusal] }],
+        });
+        serde_json::to_writer(&mut rules, &json).unwrap();
+        let access = format!(
+            "allow_anonymous true\nplugin mosquitto_dynamic_security.so\nplugin_opt_config_file {}",
+            rules.path().display()
+        );
+        Self::configured(port, 2020, &access)
     }
 
     pub fn configured(port: u16, year: i32, access: &str) -> Self {

@@ -21,7 +21,7 @@ use crate::views::{self, Viewed};
 use crate::writer::Writer;
 use crate::{
     Aggregator, CommandError, Handle, INPUT_QUEUE, LOOKUP_QUEUE, OUTGOING_QUEUE, Options, Rules,
-    Shared, StartError, announcer, joined, retention, room, spawn_apart,
+    Shared, StartError, announcer, joined, refused_sources, retention, room, spawn_apart,
 };
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(10);
@@ -55,6 +55,7 @@ pub(crate) async fn start(shared: Arc<Shared>, options: Options) -> Result<Aggre
     let retention = retention::run(shared.clone(), store.clone(), retention);
     tokio::spawn(stop.clone().run_until_cancelled_owned(retention));
     tokio::spawn(stop.clone().run_until_cancelled_owned(room::measure(shared.clone())));
+    tokio::spawn(stop.clone().run_until_cancelled_owned(refused_sources::follow(shared.clone())));
     tokio::spawn(stop.clone().run_until_cancelled_owned(room::make(shared.clone(), store.clone())));
     let writer = Writer { shared: shared.clone(), acks, stop: stop.clone() };
     let committer = pipeline::Committer { writer, updates: viewed.updates.clone(), configs };

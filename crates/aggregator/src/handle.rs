@@ -123,9 +123,11 @@ impl Handle {
     /// Wholly or not at all.
     pub async fn set_rules(&self, rules: Rules) -> Result<(), String> {
         let Shared { broker, topics, client_id, .. } = &*self.shared;
-        let filters = rules.filters(topics, client_id);
+        let filters_of =
+            |rules: &Rules| self.shared.without_refused_sources(rules).filters(topics, client_id);
+        let filters = filters_of(&rules);
         // A subscription that the broker refuses would cost the intake its connection.
-        if self.readiness().listening && filters != self.rules().filters(topics, client_id) {
+        if self.readiness().listening && filters != filters_of(&self.rules()) {
             subscribe_beside(broker, client_id, filters).await?;
         }
         match &self.judge {

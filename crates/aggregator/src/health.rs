@@ -35,6 +35,7 @@ pub(crate) struct Signs {
     pub leader_problem: Option<String>,
     /// When the broker last refused a message of ours, and a warning about it.
     pub refused: Option<(Moment, String)>,
+    pub source_warning: Option<String>,
     pub committing_since: Option<Moment>,
     /// When the intake last dropped messages.
     pub overloaded_at: Option<Moment>,
@@ -134,6 +135,7 @@ impl Health {
                 .take(1)
                 .chain(signs.refused.iter().map(|it| &it.1))
                 .cloned()
+                .chain(signs.source_warning.clone())
                 .chain(signs.room_warning())
                 .chain(unreadable)
                 .chain(warnings)

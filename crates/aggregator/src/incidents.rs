@@ -245,8 +245,7 @@ impl<'t> Driver<'t> {
                 self.find_unheard().await?;
             }
         }
-        let is_short = self.shared.health.signs().budget.is_short;
-        is_short.inspect(|it| self.incidents.set_trouble(self.watched.wall, Kind::Disk, *it));
+        self.follow_troubles();
         // An alert must not go out ahead of a recovery that is already in the feed.
         let end = self.store.feed_end().await?;
         while self.cursor < end {
@@ -292,6 +291,15 @@ impl<'t> Driver<'t> {
         self.incidents.watch(now.wall, span, deaf);
         self.watched = now;
         deaf
+    }
+
+    /// Each only once it is known, so that a restart does not close an incident and open it again.
+    fn follow_troubles(&mut self) {
+        let (now, signs) = (self.watched.wall, self.shared.health.signs());
+        signs.budget.is_short.inspect(|it| self.incidents.set_trouble(now, Kind::Disk, *it));
+        if signs.subscribed {
+            self.incidents.set_refused_sources(now, &self.shared.refused_sources.borrow().filters);
+        }
     }
 
     async fn find_unreadable(&mut self) -> Result<(), StoreError> {

@@ -10,13 +10,13 @@ use std::time::Duration;
 use stillup_mqtt::{Connection, Delivery, Error, Incoming, Message, Options};
 use stillup_presence::Probe;
 use stillup_protocol::{MAX_PAYLOAD_BYTES, Moment, Span, Stamp, to_json};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{Interval, MissedTickBehavior};
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{MARK_INTERVAL, Term};
 use crate::trial::{probe_patience, swallowed, unreachable};
-use crate::{Duty, Outgoing, Reject, Rules, Shared};
+use crate::{Duty, Outgoing, Reject, Shared};
 
 pub(crate) const KEEP_ALIVE_SECS: u16 = 60;
 /// Enough for the five round trips to a subscription over TLS, by satellite.
@@ -105,8 +105,9 @@ impl<Input: From<Heard> + Send + 'static> Intake<Input> {
         }
     }
 
-    fn filters(&self, rules: &Rules) -> Vec<String> {
-        let Shared { topics, client_id, .. } = &*self.shared;
+    fn filters(&self) -> Vec<String> {
+        let Shared { topics, client_id, rules, .. } = &*self.shared;
+        let rules = self.shared.without_refused_sources(&rules.borrow());
         match self.role {
             Role::Alone => rules.filters(topics, client_id),
             Role::Node(_) => {
@@ -132,8 +133,8 @@ impl<Input: From<Heard> + Send + 'static> Intake<Input> {
         };
         let options = Options::new(&self.client_id, KEEP_ALIVE_SECS, MAX_PAYLOAD_BYTES);
         let mut connection = Connection::open_within(CONNECT_TIMEOUT, broker, options).await?;
-        let mut rules = rules.subscribe();
-        let mut filters = self.filters(&rules.borrow());
+        let (mut rules, mut refused) = (rules.subscribe(), self.shared.refused_sources.subscribe());
+        let mut filters = self.filters();
         connection.subscribe(filters.clone())?;
 
         let mut probes = Probes { nonce: rand::random(), sent: 0, expected: 0, dropped: false };
@@ -158,8 +159,8 @@ impl<Input: From<Heard> + Send + 'static> Intake<Input> {
                     resubscribe(&mut connection, &filters, &filters[filters.len() - 1..])?;
                     last_probe = Some(probes.sent);
                 }
-                Ok(()) = rules.changed(), if last_probe.is_none() => {
-                    let new = self.filters(&rules.borrow());
+                () = either_changed(&mut rules, &mut refused), if last_probe.is_none() => {
+                    let new = self.filters();
                     resubscribe(&mut connection, &filters, &new)?;
                     filters = new;
                 }
@@ -239,6 +240,13 @@ impl<Input: From<Heard> + Send + 'static> Intake<Input> {
             std::thread::sleep(GATHER);
         }
         Ok(subscribed)
+    }
+}
+
+async fn either_changed<A, B>(one: &mut watch::Receiver<A>, other: &mut watch::Receiver<B>) {
+    tokio::select! {
+        _ = one.changed() => {}
+        _ = other.changed() => {}
     }
 }
 

@@ -14,6 +14,7 @@ mod metrics;
 mod pipeline;
 mod publisher;
 mod redis;
+mod refused_sources;
 mod restore;
 mod retention;
 mod room;
@@ -120,6 +121,7 @@ pub(crate) struct Shared {
     topics: Topics,
     client_id: String,
     rules: watch::Sender<Arc<Rules>>,
+    refused_sources: watch::Sender<refused_sources::RefusedSources>,
     readings: Readings,
     readings_grew: Notify,
     room_ran_short: Notify,
@@ -170,6 +172,7 @@ impl Shared {
         Ok(Arc::new(Self {
             client_id: client_id.unwrap_or_else(|| default_client_id(&store_id)),
             rules: watch::Sender::new(rules.into()),
+            refused_sources: watch::Sender::default(),
             readings,
             readings_grew: Notify::new(),
             room_ran_short: Notify::new(),
@@ -184,6 +187,12 @@ impl Shared {
             changed: watch::Sender::new(()),
             has_views: redis.is_some(),
         }))
+    }
+
+    /// Tells a shard what can be stored, and who can be heard.
+    fn brief(&self, shard: &mut Shard) {
+        shard.allowance.clone_from(&self.health.signs().budget.allowance);
+        shard.presence.set_blackouts(&self.refused_sources.borrow().cohorts);
     }
 
     fn supervise(&self, name: &str, duty: Duty) -> Task {

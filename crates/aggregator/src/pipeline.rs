@@ -74,7 +74,7 @@ pub(crate) async fn run(
 fn apply(shard: &mut Shard, shared: &Shared, input: Input) -> Option<Answer> {
     match input {
         Input::Heard(Heard::Traffic { at, messages, probe }) => {
-            shard.allowance.clone_from(&shared.health.signs().budget.allowance);
+            shared.brief(shard);
             messages.iter().for_each(|message| drop(shard.receive(at, message)));
             let probe = probe?;
             shard.presence.probe_returned(at, probe);

@@ -42,7 +42,7 @@ impl Rules {
         traffic.chain([format!("$share/{client_id}/{probe}")]).collect()
     }
 
-    fn filters_with(&self, topics: &Topics, probe: Option<String>) -> Vec<String> {
+    pub(crate) fn filters_with(&self, topics: &Topics, probe: Option<String>) -> Vec<String> {
         let own = Channel::FROM_DEVICE.map(|channel| topics.device("+", channel));
         let foreign = self.sources.iter().map(|source| source.topic.filter());
         disjoint(own.into_iter().chain(probe).chain(foreign))

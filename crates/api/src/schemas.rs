@@ -228,7 +228,7 @@ pub struct AvailabilityReport {
 #[derive(ToSchema)]
 pub struct Incident {
     id: i64,
-    /// outage, bus, region, fleet, unstable, never_heard, unreadable, disk or deaf.
+    /// outage, bus, region, fleet, unstable, never_heard, unreadable, disk, source or deaf.
     kind: String,
     /// open or closed.
     state: String,

@@ -92,7 +92,7 @@ impl Notifier {
     fn about(&self, incident: &Incident) -> String {
         let (subject, words) = (&incident.subject, self.language.words());
         let (what, counts) = match incident.kind {
-            Kind::Deaf | Kind::Disk => return "stillup".to_owned(),
+            Kind::Deaf | Kind::Disk | Kind::Source => return "stillup".to_owned(),
             Kind::Fleet => return fill(words.devices, incident.size),
             Kind::Region => {
                 (subject.class.region.as_deref().unwrap_or_default().to_owned(), words.devices)
@@ -134,6 +134,8 @@ impl Notifier {
                 lines.extend([fill(words.since, self.local(it.opened)), words.deaf.to_owned()])
             }
             (None, Kind::Disk) => lines.push(words.disk.to_owned()),
+            (None, Kind::Source) => lines
+                .extend(it.detail.iter().map(|filters| fill(words.source, self.harmless(filters)))),
             (None, Kind::Unreadable) => {
                 lines.extend(it.detail.iter().map(|why| fill(words.reason, self.harmless(why))));
                 lines.push(words.unreadable.to_owned());

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use stillup_protocol::{Moment, Span, Stamp};
 
+use crate::blackouts::Blackout;
 use crate::census::{Census, Hearing, Tally};
 use crate::checkpoint::Journal;
 use crate::clock::{Clock, Progress};
@@ -28,6 +29,7 @@ pub struct Presence {
     pub(crate) journal: Journal,
     pub(crate) counts: Counts,
     pub(crate) tally: Tally,
+    pub(crate) blackouts: Vec<Blackout>,
     /// Devices in other shards.
     pub(crate) elsewhere: usize,
     /// Devices whose outlook has moved, while a view follows them.
@@ -51,6 +53,7 @@ impl Presence {
             journal: Journal::new(resumed, now.moment),
             counts: Counts::default(),
             tally: Tally::default(),
+            blackouts: Vec::new(),
             elsewhere: 0,
             moved: None,
             ahead: Vec::new(),
@@ -190,14 +193,19 @@ impl Presence {
         self.fleet.find(id).is_some_and(|handle| self.is_by_connection(handle))
     }
 
-    /// Whether its state may have changed unseen: it rests on a connection, or on reports that we
-    /// cannot read.
+    /// Whether its state may have changed unseen: it rests on a connection, or on messages that we
+    /// cannot read or get.
     pub fn is_unverified(&self, id: &str) -> bool {
         self.fleet.find(id).is_some_and(|handle| {
             let device = &self.fleet[handle];
             let is_unsure = match device.gateway {
                 Some(gateway) => self.fleet[gateway].facts.status.has_unreadable_reports(),
-                None => self.is_by_connection(handle) && device.era != self.clock.era(),
+                None if self.is_by_connection(handle) => device.era != self.clock.era(),
+                None => {
+                    device.facts.status.state.is_live()
+                        && self.blackout_holds_until(handle, self.clock.now())
+                            > Some(self.clock.now())
+                }
             };
             is_unsure && device.facts.status.last_seen.is_some()
         })
@@ -243,6 +251,10 @@ impl Presence {
     /// Whether the verdict is due at listening time `now`. Grants any grace that it is owed first.
     pub(crate) fn is_overdue(&mut self, handle: Handle, now: Moment) -> bool {
         if self.verdict_at(handle) > now {
+            return false;
+        }
+        if let Some(end) = self.blackout_holds_until(handle, now).filter(|end| *end > now) {
+            self.fleet[handle].facts.status.rare.edit(|it| it.not_before = end);
             return false;
         }
         let device = &mut self.fleet[handle];

@@ -2,6 +2,7 @@
 //! stamped inputs in order and commits the [`Changes`] that it takes out.
 
 mod adaptive;
+mod blackouts;
 mod census;
 mod checkpoint;
 mod clock;
@@ -24,6 +25,7 @@ mod state;
 mod timers;
 
 pub use adaptive::Losses;
+pub use blackouts::Cohort;
 pub use census::Census;
 pub use checkpoint::{Changes, Checkpoint, MissingProfile, Sighting};
 pub use clock::Spell;

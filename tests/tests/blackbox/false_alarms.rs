@@ -168,3 +168,41 @@ fn a_node_that_is_cut_from_the_database_says_so_and_still_passes_heartbeats_on()
     link.restore();
     until("the node to be back", || cut.call("GET", "/healthz", "").0 == 200);
 }
+
+#[test]
+#[ignore = "needs Mosquitto; run tests/run"]
+fn a_source_that_the_broker_refuses_is_one_alert_and_the_others_are_watched() {
+    let (broker, hook) = (Mosquitto::start(), Service::start("webhook"));
+    let source = |name| {
+        format!(
+            "[[mqtt.source]]\ntopic = '{name}/{{id}}'\nkind = 'heartbeat'\nid_prefix = '{name}-'\n"
+        )
+    };
+    let port = broker.port;
+    let server =
+        Server::external_with(port, &(hook.section() + &source("barn") + &source("shed"))).ready();
+    let beat = |topic: &'static str| {
+        let client = Client::connect(port);
+        Heartbeats::by(0.5, move |_| client.publish(topic, ""))
+    };
+    let beats = beat("barn/fan");
+    server.wait_for_state("barn-fan", "ONLINE");
+
+    drop((beats, broker));
+    let broker = Mosquitto::refusing(port, "barn/#");
+    server.wait_for_readiness(200, "refuses the subscription to barn/+");
+    assert!(hook.message(0).text.contains("barn/+"));
+    Client::connect(port).publish("shed/pump", "");
+    hook.message(1);
+    pause(8.0);
+    assert_eq!(server.get("devices/barn-fan")["unverified"], true);
+
+    drop(broker);
+    let _broker = Mosquitto::on(port);
+    let _beats = beat("barn/fan");
+    hook.message(2);
+    let expected =
+        ["incident.opened source", "incident.opened outage shed-pump", "incident.closed source"];
+    assert_eq!(everything(&server, &hook), expected);
+    assert_eq!(server.story("barn-fan"), "ONLINE");
+}

@@ -33,7 +33,9 @@ pub use self::summary::{NodeCondition, NodeSummary, ShardSummary, Summary};
 pub(crate) use self::term::Term;
 use crate::handle::Judge;
 use crate::redis::Line;
-use crate::{Aggregator, Handle, Options, Retention, Rules, Shared, StartError, room};
+use crate::{
+    Aggregator, Handle, Options, Retention, Rules, Shared, StartError, refused_sources, room,
+};
 
 /// How often a node probes the broker, and so sends each shard a listening mark.
 pub(crate) const MARK_INTERVAL: Span = Span::millis(250);
@@ -120,6 +122,7 @@ pub(crate) async fn start(
     let stop = CancellationToken::new();
     tokio::spawn(stop.clone().run_until_cancelled_owned(news::follow(member.clone())));
     tokio::spawn(stop.clone().run_until_cancelled_owned(room::measure(shared.clone())));
+    tokio::spawn(stop.clone().run_until_cancelled_owned(refused_sources::follow(shared.clone())));
     let running = tokio::spawn(term::serve_terms(member.clone(), stop.clone()));
     Ok(Aggregator { handle: Handle { shared, judge: Judge::Cluster(member) }, stop, running })
 }

@@ -90,9 +90,7 @@ impl Owner {
                 self.follow_rules();
             }
             (Input::Steps(_, steps, position), Some(seat)) => {
-                let signs = self.term.member.shared.health.signs();
-                seat.shard.allowance.clone_from(&signs.budget.allowance);
-                drop(signs);
+                self.term.member.shared.brief(&mut seat.shard);
                 seat.take_steps(now.moment, steps, position);
             }
             (Input::Command(_, id, command), Some(seat)) => {

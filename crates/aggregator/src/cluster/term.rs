@@ -71,7 +71,7 @@ async fn join(member: &Member) -> (i64, Span) {
     let Shared { broker, topics, client_id, rules, health, clock, .. } = &*member.shared;
     let (name, mut last_problem) = (&member.cluster.node, None);
     loop {
-        let rules = rules.borrow().clone();
+        let rules = member.shared.without_refused_sources(&rules.borrow());
         let trial = try_sharing(broker, topics, client_id, &rules, name).await;
         let mut problem = trial.clone().err();
         health.signs().broker_error.clone_from(&problem);

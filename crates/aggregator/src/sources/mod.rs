@@ -4,7 +4,7 @@ mod order;
 mod section;
 
 use serde_json::Value;
-use stillup_presence::Edit;
+use stillup_presence::{Cohort, DEFAULT, Edit};
 use stillup_protocol::{
     Captures, DeviceId, Heartbeat, MAX_ID_LEN, Status, TopicPattern, Values, truncate,
 };
@@ -145,6 +145,16 @@ impl Source {
             content,
             connected_at: at(&map.connected_at).and_then(Value::as_i64),
         })
+    }
+
+    /// `None` if nothing sets its devices apart.
+    pub(crate) fn cohort(&self) -> Option<Cohort> {
+        let SourceSection { id_prefix, device_type, profile, .. } = &self.map;
+        let by_prefix = (!id_prefix.is_empty()).then(|| Cohort::IdPrefix(id_prefix.clone()));
+        let profile = profile.as_deref().filter(|it| *it != DEFAULT);
+        by_prefix
+            .or(device_type.as_deref().map(|it| Cohort::Kind(it.into())))
+            .or(profile.map(|it| Cohort::Profile(it.into())))
     }
 
     /// How a device that it is the first to hear is registered.

@@ -113,6 +113,10 @@ impl Viewer {
             Kind::NeverHeard => self.say("never heard", "从未上线"),
             Kind::Unreadable => self.language.fault(FaultCause::UnreadableReport),
             Kind::Disk => self.say("stillup is out of room for readings", "读数存储空间不足"),
+            Kind::Source => self.say(
+                "the broker refuses stillup a source's topics",
+                "消息服务器拒绝订阅数据源主题",
+            ),
             Kind::Deaf => self.say("stillup could not watch", "监测中断"),
         })
     }

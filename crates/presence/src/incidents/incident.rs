@@ -28,6 +28,8 @@ words! {
         Unreadable = "unreadable",
         /// Readings are refused or deleted early, for lack of room.
         Disk = "disk",
+        /// The broker refuses us a source's topics, so its devices are not watched.
+        Source = "source",
     }
 }
 
@@ -116,7 +118,7 @@ pub struct Told {
 impl Kind {
     /// Whether it is about the aggregator itself, and so concerns every tenant.
     pub fn is_about_us(self) -> bool {
-        matches!(self, Self::Deaf | Self::Disk)
+        matches!(self, Self::Deaf | Self::Disk | Self::Source)
     }
 
     /// Whether it speaks for the outages of several devices.

@@ -17,6 +17,17 @@ impl Incidents {
         }
     }
 
+    /// `filters` are those that the broker refuses.
+    pub fn set_refused_sources(&mut self, now: Timestamp, filters: &[String]) {
+        self.set_trouble(now, Kind::Source, !filters.is_empty());
+        let detail = Some(filters.join(", ").into());
+        if let Some(&id) =
+            self.troubles.get(&Kind::Source).filter(|id| self.live[id].detail != detail)
+        {
+            self.change(id).detail = detail;
+        }
+    }
+
     /// Closes the incidents of gateways whose reports can be read again. Returns those of
     /// `unreadable` that have none yet.
     pub fn follow_unreadable(&mut self, now: Timestamp, mut unreadable: Vec<Facts>) -> Vec<Facts> {

@@ -207,3 +207,24 @@ fn brief_losses_of_ours_that_cover_a_whole_silence_raise_no_alarm() {
     }
     lose_heartbeats(1.5, 2, crash);
 }
+
+#[test]
+fn a_device_whose_topic_is_refused_times_out_only_a_timeout_after_it_is_granted() {
+    let mut rig = Rig::new();
+    ["barn-hidden", "barn-dead", "barn-other-way", "own"].into_iter().for_each(|id| rig.beat(id));
+    rig.wait(10.0);
+    rig.skip();
+    rig.presence.set_blackouts(&[Cohort::IdPrefix("barn-".to_owned())]);
+    rig.wait(10.0);
+    rig.beat("barn-other-way");
+    rig.wait(980.0);
+    rig.expect(&["90 own OFFLINE/TIMEOUT", "110 barn-other-way OFFLINE/TIMEOUT"]);
+    assert!(rig.presence.is_unverified("barn-hidden"));
+
+    rig.presence.set_blackouts(&[]);
+    rig.wait(85.0);
+    rig.beat("barn-hidden");
+    rig.wait(85.0);
+    rig.expect(&["1090 barn-dead OFFLINE/TIMEOUT"]);
+    assert!(!rig.presence.is_unverified("barn-hidden"));
+}
