@@ -14,6 +14,7 @@ use super::World;
 use super::gateway::Node;
 use super::plain::Plain;
 use super::truth::Verdict;
+use super::untold::Untold;
 use crate::scenario::{Fault, FaultKind, Scenario, Site, sensor_name};
 
 /// Wall time when a scenario starts.
@@ -41,6 +42,7 @@ pub struct Cloud {
     /// Each device's place in `verdicts`, and its last state and version.
     places: BTreeMap<DeviceId, (usize, State, u32)>,
     pub incidents: Incidents,
+    untold: Untold,
     pub announced_incidents: u64,
     pub notifications: u64,
     pub verdicts: Vec<Vec<Verdict>>,
@@ -82,6 +84,7 @@ impl Cloud {
             connects_at: Moment(0),
             clock_steps: Span::ZERO,
             incidents: Incidents::new(vec![Audience::of_everything("sim")], 0, Vec::new()),
+            untold: Untold::default(),
             announced_incidents: 0,
             notifications: 0,
             verdicts: vec![Vec::new(); places.len()],
@@ -123,6 +126,11 @@ impl Cloud {
         for notice in self.incidents.advance(START + Span(now.0)) {
             self.notifications += 1;
             self.announced_incidents += u64::from(notice.kind == NoticeKind::Opened);
+            self.untold.hear(notice);
+        }
+        for id in self.untold.pass(self.settings.scan_interval) {
+            self.violations
+                .push(format!("{id} at {}: its lasting outage is not told", Span(now.0)));
         }
         self.incidents.take_changed();
     }
@@ -182,6 +190,7 @@ impl Cloud {
     fn commit(&mut self, now: Moment) {
         if let Some(presence) = self.presence.as_mut().filter(|presence| presence.has_changes()) {
             let changes = presence.take_changes();
+            self.incidents.set_census(presence.census());
             self.store(now, changes);
         }
     }
@@ -191,6 +200,7 @@ impl Cloud {
         changes.apply_to(&mut self.stored);
         for transition in changes.transitions {
             self.follow(now, &transition);
+            self.untold.follow(&transition);
             let in_true_time = Transition { at: START + Span(now.0), ..transition };
             self.incidents.apply(&in_true_time, Subject::from(&self.stored[&in_true_time.key]));
             if self.transitions.len() < MAX_TRANSITIONS_KEPT {

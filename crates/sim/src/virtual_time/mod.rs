@@ -8,6 +8,7 @@ mod ledger;
 mod plain;
 mod queue;
 mod truth;
+mod untold;
 
 use stillup_presence::State;
 use stillup_protocol::{Moment, Span};
