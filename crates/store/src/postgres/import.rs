@@ -53,6 +53,7 @@ fn copy_all(files: &[Connection], session: &Session) -> Result<Vec<(String, usiz
     let (db, mut copied) = (Db::Postgres(session), Vec::new());
     // The next start divides it into shards afresh.
     execute(db, "DELETE FROM leases WHERE shard > 0", params![])?;
+    let version = number(db, "SELECT version FROM store", params![])?;
     for file in files {
         let sql = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'";
         for table in all(Db::Sqlite(file), sql, params![], |mut row| row.get::<String>())? {
@@ -80,6 +81,8 @@ fn copy_all(files: &[Connection], session: &Session) -> Result<Vec<(String, usiz
             )?;
         }
     }
+    // SQLite's row has no version, so the one that replaced ours has the column's default.
+    execute(db, "UPDATE store SET version = ?", params![version])?;
     Ok(copied)
 }
 
