@@ -13,6 +13,12 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: Verdicts were paused for a minute of the last five. /readyz names the cause.
+      - alert: StillupNotReady
+        expr: stillup_ready == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: A death would not be told now. /readyz names the cause.
       - alert: StillupNotStoring
         expr: stillup_storing == 0
         for: 1m

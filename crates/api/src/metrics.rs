@@ -41,6 +41,7 @@ pub async fn show(State(app): State<App>, Caller(scope): Caller) -> Result<impl 
     text.labelled("devices", "Devices by state.", "state", states);
     text.single("devices_limit", "presence.max_devices.", aggregator.rules().presence.max_devices);
     text.labelled("transitions_total", "Committed transitions.", "to", metrics.transitions());
+    text.single("ready", "1 while /readyz is 200.", u8::from(readiness.problems.is_empty()));
     text.single("listening", "1 while silence counts.", u8::from(readiness.listening));
     text.single("in_grace", "1 while a grace holds a verdict.", u8::from(readiness.in_grace));
     text.single("storing", "1 while commits succeed in time.", u8::from(readiness.storing));

@@ -18,6 +18,7 @@ fn an_incident_task_that_keeps_failing_is_not_ready_and_pings_nobody() {
     server.database().execute_batch(refuse).unwrap();
     kill(&server, "a", json!({}));
     server.wait_for_readiness(503, "the incident task is failing");
+    assert_eq!(server.metric("ready"), 0.0);
     pause(0.5);
     let pinged = dead_man.accepted().len();
     pause(3.0);
