@@ -6,28 +6,7 @@ use stillup_presence::*;
 use stillup_protocol::*;
 use stillup_store::*;
 
-macro_rules! conformance {
-    ($($check:ident),+ $(,)?) => {
-        mod sqlite {$(
-            #[tokio::test]
-            async fn $check() {
-                let directory = tempfile::tempdir().unwrap();
-                let store = stillup_store::SqlStore::sqlite(directory.path()).unwrap();
-                super::$check(&mut super::Shard::new(&store)).await;
-            }
-        )+}
-
-        mod postgres {$(
-            #[tokio::test]
-            #[ignore = "needs PostgreSQL; run tests/run"]
-            async fn $check() {
-                let (_server, postgres) = crate::postgres::start();
-                let store = stillup_store::SqlStore::postgres(&postgres).await.unwrap();
-                super::$check(&mut super::Shard::new(&store)).await;
-            }
-        )+}
-    };
-}
+use crate::shard::{Shard, conformance};
 
 conformance!(
     facts_come_back_as_they_were_stored,
@@ -36,54 +15,11 @@ conformance!(
     any_filter_gives_what_looking_at_every_device_gives,
     a_scope_hides_other_tenants,
     trends_keep_dips_and_peaks_for_a_week,
-    the_readings_feed_keeps_commit_order_and_says_what_retention_took,
     a_large_batch_keeps_the_order_of_its_transitions,
     a_record_is_stored_once_in_any_order,
-    pruning_keeps_what_is_young_or_unread_and_leaves_no_gap,
-    rows_from_the_future_hold_up_no_pruning,
-    duplicate_marks_go_once_their_readings_have_and_no_sooner_than_a_month,
-    sizes_follow_the_readings_that_come_and_go,
     a_nul_in_a_text_holds_up_no_commit,
     a_tenants_page_of_the_feed_passes_the_others_transitions_once,
 );
-
-pub struct Shard<'s> {
-    store: &'s dyn Store,
-    pub presence: Presence,
-    pub now: Stamp,
-    batches: i64,
-}
-
-impl<'s> Shard<'s> {
-    pub fn new(store: &'s dyn Store) -> Self {
-        let now = Stamp { moment: Moment(0), wall: Timestamp(1_000_000) };
-        Self { store, presence: Presence::new(Settings::default(), now, None), now, batches: 0 }
-    }
-
-    pub fn beat(&mut self, id: &str) {
-        self.presence.hear(self.now, id, Message::Heartbeat(&Heartbeat::default())).unwrap();
-    }
-
-    fn register(&mut self, id: &str, tenant: &str, name: &str) {
-        let text = |text: &str| Some(Some(text.to_owned()));
-        let edit = Edit { tenant: text(tenant), name: text(name), ..Edit::default() };
-        self.presence.register(self.now, &Scope::All, &id.parse().unwrap(), &edit).unwrap();
-    }
-
-    pub fn batch(&mut self) -> Batch {
-        self.batches += 1;
-        Batch { number: self.batches, changes: self.presence.take_changes(), ..Batch::default() }
-    }
-
-    pub async fn commit(&mut self) {
-        self.store.commit(self.batch().into()).await.unwrap();
-    }
-
-    async fn ids(&self, scope: &Scope, filter: DeviceFilter) -> String {
-        let found = self.store.devices(scope, DeviceFilter { limit: 3, ..filter }).await.unwrap();
-        found.iter().map(|facts| facts.id.as_str()).collect::<Vec<_>>().join(" ")
-    }
-}
 
 async fn facts_come_back_as_they_were_stored(shard: &mut Shard<'_>) {
     assert_eq!(shard.store.resume().await.unwrap().checkpoint, None);
@@ -306,44 +242,6 @@ async fn a_record_is_stored_once_in_any_order(shard: &mut Shard<'_>) {
     assert_eq!(stored.concat(), "01234556789");
 }
 
-async fn the_readings_feed_keeps_commit_order_and_says_what_retention_took(shard: &mut Shard<'_>) {
-    let store = shard.store;
-    let mut add = async |times: &[i64], only_publish| {
-        let reading = |at: &i64| Reading {
-            key: DeviceKey(1),
-            device_id: "a".parse().unwrap(),
-            tenant: format!("t{}", at % 2).into(),
-            at: Timestamp(*at),
-            uncertain: false,
-            values: "{}".into(),
-        };
-        let readings = times.iter().map(|at| (None, reading(at))).collect();
-        store.commit(Batch { readings, only_publish, ..shard.batch() }.into()).await.unwrap();
-    };
-    let times =
-        |readings: Vec<StoredReading>| readings.iter().map(|it| it.at.0).collect::<Vec<_>>();
-    add(&[10, 501, 20], false).await;
-    store.set_publishing(true).await.unwrap();
-    add(&[600], false).await;
-    add(&[700], true).await;
-    store.set_publishing(true).await.unwrap();
-    assert_eq!(times(store.unpublished(0, 9).await.unwrap()), [600, 700]);
-    store.mark_published(5).await.unwrap();
-    assert!(store.unpublished(0, 9).await.unwrap().is_empty());
-
-    store
-        .prune(Cutoffs { now: Timestamp(0), readings: Timestamp(100), history: Timestamp(0) }, 9)
-        .await
-        .unwrap();
-    let page = store.readings_feed(&Scope::All, 0, 2).await.unwrap();
-    assert_eq!(
-        (page.pruned, page.through, page.end, times(page.readings)),
-        (1, 3, 5, vec![501, 20])
-    );
-    let page = store.readings_feed(&Scope::Tenant("t0".into()), 1, 9).await.unwrap();
-    assert_eq!((page.through, times(page.readings)), (5, vec![20, 600]));
-}
-
 async fn a_large_batch_keeps_the_order_of_its_transitions(shard: &mut Shard<'_>) {
     (0..3000).for_each(|n| shard.register(&format!("d{n}"), "t", "n"));
     (0..3000).rev().for_each(|n| shard.beat(&format!("d{n}")));
@@ -407,59 +305,6 @@ async fn trends_keep_dips_and_peaks_for_a_week(shard: &mut Shard<'_>) {
     assert_eq!(store.link_samples(key, period).await.unwrap(), []);
 }
 
-async fn pruning_keeps_what_is_young_or_unread_and_leaves_no_gap(shard: &mut Shard<'_>) {
-    for (id, wall) in [("a", 10), ("b", 20), ("c", 500), ("d", 30)] {
-        shard.now.wall = Timestamp(wall);
-        shard.beat(id);
-    }
-    shard.commit().await;
-    let prune = async || {
-        while shard
-            .store
-            .prune(
-                Cutoffs { now: Timestamp(0), readings: Timestamp(100), history: Timestamp(100) },
-                1,
-            )
-            .await
-            .unwrap()
-        {}
-        shard
-            .store
-            .feed(&Scope::All, 0, 9)
-            .await
-            .unwrap()
-            .iter()
-            .map(|entry| entry.id)
-            .collect::<Vec<_>>()
-    };
-    shard.store.save_cursor("mqtt", 4).await.unwrap();
-    assert_eq!(prune().await, [1, 2, 3, 4]);
-    shard
-        .store
-        .commit_incidents(IncidentBatch { cursor: 4, ..IncidentBatch::default() }.into())
-        .await
-        .unwrap();
-    assert_eq!(prune().await, [3, 4]);
-    assert_eq!(shard.store.history_begins().await.unwrap(), Timestamp(100));
-
-    let (filter, period) = (
-        DeviceFilter { limit: 9, ..DeviceFilter::default() },
-        Period { from: Timestamp(200), to: Timestamp(900) },
-    );
-    let timelines = shard.store.timelines(&Scope::All, filter, period).await.unwrap();
-    let states: Vec<Vec<State>> =
-        timelines.iter().map(|it| it.steps.iter().map(|step| step.state).collect()).collect();
-    assert_eq!(
-        states,
-        [
-            &[State::Online][..],
-            &[State::Online],
-            &[State::Inactive, State::Online],
-            &[State::Online]
-        ]
-    );
-}
-
 async fn a_nul_in_a_text_holds_up_no_commit(shard: &mut Shard<'_>) {
     let heartbeat = Heartbeat { fw: Some("1\0.2".into()), ..Heartbeat::default() };
     shard.presence.hear(shard.now, "a", Message::Heartbeat(&heartbeat)).unwrap();
@@ -480,66 +325,4 @@ async fn a_tenants_page_of_the_feed_passes_the_others_transitions_once(shard: &m
         (page.entries.len(), page.through, page.is_full)
     };
     assert_eq!([page("quiet").await, page("busy").await], [(1, 4, false), (2, 3, true)]);
-}
-
-fn day(days: i64) -> Timestamp {
-    Timestamp(0) + Span::hours(24 * days)
-}
-
-impl Shard<'_> {
-    /// Of gateway 1, whose tenant is `t`.
-    async fn commit_reading(&mut self, seq: u32, at: Timestamp) {
-        let (key, device_id, tenant) = (DeviceKey(1), "a".parse().unwrap(), "t".into());
-        let reading = Reading { key, device_id, tenant, at, uncertain: false, values: "{}".into() };
-        let origin = Origin { gateway: key, boot: BootId(1), seq };
-        let batch = Batch { readings: vec![(Some(origin), reading)], ..self.batch() };
-        self.store.commit(batch.into()).await.unwrap();
-    }
-
-    /// Keeps one day, in steps of one row. Returns the readings that are left.
-    async fn prune_at(&self, now: Timestamp) -> Vec<Timestamp> {
-        let cutoff = now - Span::hours(24);
-        while self.store.prune(Cutoffs { now, readings: cutoff, history: cutoff }, 1).await.unwrap()
-        {
-        }
-        let left = self.store.readings_feed(&Scope::All, 0, 9).await.unwrap().readings;
-        left.iter().map(|it| it.at).collect()
-    }
-}
-
-async fn rows_from_the_future_hold_up_no_pruning(shard: &mut Shard<'_>) {
-    for (seq, at) in (0..).zip([9000, 9000, 1, 9000, 10].map(day)) {
-        shard.now.wall = at;
-        shard.beat(&format!("d{seq}"));
-        shard.commit_reading(seq, at).await;
-    }
-    for follower in ["mqtt", INCIDENTS_FOLLOWER] {
-        shard.store.save_cursor(follower, 5).await.unwrap();
-    }
-    assert_eq!(shard.prune_at(day(10)).await, [day(9000), day(10)]);
-    assert_eq!(shard.store.feed(&Scope::All, 0, 9).await.unwrap().len(), 2);
-}
-
-async fn duplicate_marks_go_once_their_readings_have_and_no_sooner_than_a_month(
-    shard: &mut Shard<'_>,
-) {
-    shard.commit_reading(0, day(1)).await;
-    for (now, stored_again) in [(day(30), 0), (day(33), 1)] {
-        assert_eq!(shard.prune_at(now).await, []);
-        shard.commit_reading(0, now).await;
-        assert_eq!(shard.prune_at(now).await.len(), stored_again);
-    }
-}
-
-async fn sizes_follow_the_readings_that_come_and_go(shard: &mut Shard<'_>) {
-    for seq in [0, 1, 2, 3, 3] {
-        shard.commit_reading(seq, day(seq.into())).await;
-    }
-    let size = async || shard.store.space().await.unwrap().records.get("t").copied();
-    assert_eq!(size().await, Some(4 * 66));
-    assert_eq!(shard.store.make_room(67, 9).await.unwrap(), 2);
-    assert_eq!(shard.store.readings_feed(&Scope::All, 0, 9).await.unwrap().pruned, 2);
-    assert_eq!(size().await, Some(2 * 66));
-    shard.prune_at(day(9)).await;
-    assert_eq!(size().await, None);
 }

@@ -4,4 +4,6 @@
 
 mod conformance;
 mod postgres;
+mod retention;
+mod shard;
 mod sqlite;

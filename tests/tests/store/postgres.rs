@@ -5,7 +5,7 @@ use stillup_protocol::Timestamp;
 use stillup_store::*;
 use stillup_tests::PostgreSql;
 
-use crate::conformance::Shard;
+use crate::shard::Shard;
 
 pub fn start() -> (PostgreSql, Postgres) {
     let server = PostgreSql::start();
