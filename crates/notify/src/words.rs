@@ -57,7 +57,7 @@ const ENGLISH: Words = Words {
     fleet: "Most of the fleet fell silent at once; suspect the broker or its network.",
     unreadable: "The gateway is alive, but its reports cannot be read, so its sensors are not watched.",
     source: "The broker refuses the subscription to {}, so the devices there are not watched. Allow it in the broker's access rules, or remove the source.",
-    disk: "Old readings are deleted early, or new ones refused. Devices are still watched. Free some disk space, or shorten retention.readings.",
+    disk: "Old readings are deleted early, or new ones refused. Devices are still watched. Free some disk space, shorten retention.readings, or raise any readings.max_size.",
     dissolved: "What is still offline is alerted on its own.",
     units: ["d", "h", "min", "s"],
 };
@@ -82,7 +82,7 @@ const CHINESE: Words = Words {
     fleet: "大部分设备同时失联，请检查消息服务器及其网络。",
     unreadable: "网关在线，但其上报无法解析，因此无法监测其传感器。",
     source: "消息服务器拒绝订阅 {}，相关设备未被监测。请在访问规则中允许该订阅，或删除该数据源。",
-    disk: "旧读数将被提前删除，或新读数被拒收；设备监测不受影响。请释放磁盘空间，或缩短 retention.readings。",
+    disk: "旧读数将被提前删除，或新读数被拒收；设备监测不受影响。请释放磁盘空间、缩短 retention.readings，或调大 readings.max_size。",
     dissolved: "仍然离线的设备将单独告警。",
     units: ["天", "小时", "分钟", "秒"],
 };
@@ -123,7 +123,7 @@ impl Language {
             (Kind::Unreadable, ..) => ("Cannot read: ", "上报无法解析："),
             (Kind::Disk, _, Some(_)) => ("Room again: ", "存储空间已恢复："),
             (Kind::Disk, ..) => ("Out of room: ", "存储空间不足："),
-            (Kind::Source, _, Some(_)) => ("Source back: ", "数据源已恢复："),
+            (Kind::Source, _, Some(_)) => ("No source refused: ", "数据源不再被拒绝："),
             (Kind::Source, ..) => ("Source refused: ", "数据源被拒绝："),
             (Kind::Deaf, _, Some(_)) => ("Watching again: ", "监测已恢复："),
             (Kind::Deaf, ..) => ("Not watching: ", "监测中断："),

@@ -128,6 +128,7 @@ impl Viewer {
                 Kind::Outage | Kind::Unreadable => {
                     ["1 sensor behind it", "{} sensors behind it", "下挂 {} 个传感器"]
                 }
+                Kind::Source => ["1 source", "{} sources", "{} 个数据源"],
                 Kind::Unstable => ["1 outage", "{} outages", "离线 {} 次"],
                 _ => ["1 device", "{} devices", "{} 台设备"],
             },

@@ -32,7 +32,7 @@ pub struct Notice {
 words! {
     pub enum NoticeKind {
         Opened = "opened",
-        /// More devices have joined a bus or region since its alert.
+        /// More devices have joined a group since its alert, or more sources are refused.
         Grown = "grown",
         Reminder = "reminder",
         Closed = "closed",
@@ -86,7 +86,9 @@ impl Audience {
             (None, None) => {
                 self.hears_of(incident).then(|| (after_wait(incident.since), NoticeKind::Opened))
             }
-            (None, Some(told)) if is_group && incident.size > told.size => {
+            (None, Some(told))
+                if (is_group || incident.kind == Kind::Source) && incident.size > told.size =>
+            {
                 Some((after_wait(told.at), NoticeKind::Grown))
             }
             (None, Some(_))

@@ -20,11 +20,14 @@ impl Incidents {
     /// `filters` are those that the broker refuses.
     pub fn set_refused_sources(&mut self, now: Timestamp, filters: &[String]) {
         self.set_trouble(now, Kind::Source, !filters.is_empty());
-        let detail = Some(filters.join(", ").into());
-        if let Some(&id) =
-            self.troubles.get(&Kind::Source).filter(|id| self.live[id].detail != detail)
-        {
-            self.change(id).detail = detail;
+        let Some(&id) = self.troubles.get(&Kind::Source) else { return };
+        let (before, detail) =
+            (self.live[&id].detail.clone().unwrap_or_default(), filters.join(", "));
+        if *before != *detail {
+            let is_new = |filter: &&String| before.split(", ").all(|known| known != *filter);
+            let incident = self.change(id);
+            incident.size += filters.iter().filter(is_new).count() as u32;
+            incident.detail = Some(detail.into());
         }
     }
 

@@ -88,3 +88,19 @@ fn a_trickle_of_brief_outages_does_not_keep_a_region_open() {
     }
     assert_eq!(desk.told.last().unwrap(), "930 outage n0 opened 0");
 }
+
+#[test]
+fn each_further_source_that_is_refused_is_told() {
+    let mut desk = Desk::plain();
+    for filters in ["fans/+", "fans/+ pumps/+", "pumps/+", ""] {
+        let filters: Vec<_> = filters.split_whitespace().map(str::to_owned).collect();
+        desk.incidents.set_refused_sources(desk.now, &filters);
+        desk.wait(100);
+    }
+    let told: Vec<_> = desk
+        .told
+        .iter()
+        .map(|it| it.split_whitespace().rev().take(2).collect::<Vec<_>>())
+        .collect();
+    assert_eq!(told, [["1", "opened"], ["2", "grown"], ["2", "closed"]]);
+}
