@@ -22,6 +22,8 @@ const LONGEST_TURN: Span = Span::secs(20);
 const CLOCK_STEP: Span = Span::millis(500);
 /// For what is an incident and makes no transition.
 const POLL_INTERVAL: Span = Span::secs(2);
+/// How often alerts that a notifier gave up are queued again, besides at a start or a reload.
+const RETELL_INTERVAL: Span = Span::hours(1);
 const BURST: usize = 2000;
 /// In tenths of a tick.
 const BURST_WAITS: usize = 50;
@@ -48,6 +50,7 @@ struct Driver<'t> {
     committed: i64,
     watched: Stamp,
     polled: Moment,
+    retell_at: Moment,
     /// The last reading of the clocks, against which a step shows.
     clocks: Stamp,
     /// Transitions up to this one were stored before the driver began.
@@ -122,6 +125,7 @@ impl<'t> Driver<'t> {
             committed: -1,
             watched: now,
             polled: now.moment,
+            retell_at: now.moment,
             clocks: now,
             backlog_end,
         };
@@ -179,6 +183,8 @@ impl<'t> Driver<'t> {
             Request::ReloadAudiences => {
                 self.incidents.set_audiences(self.shared.rules.borrow().audiences.clone());
                 self.abandon_notices().await?;
+                // Not at once, because the notifiers are replaced only after this.
+                self.retell_at = self.clocks.moment + TICK;
             }
             Request::ReloadWindows => {
                 self.incidents.set_windows(self.store.windows(&Scope::All, now).await?)
@@ -263,6 +269,7 @@ impl<'t> Driver<'t> {
             self.incidents.refresh(self.watched.wall, |key| known.get(&key).map(Subject::from));
             self.serve(Request::ReloadWindows).await?;
         }
+        let retold = self.retell().await?;
         let now = self.now().wall;
         let notices = self.incidents.advance(now);
         let batch = IncidentBatch {
@@ -278,7 +285,21 @@ impl<'t> Driver<'t> {
             self.shared.changed.send_if_modified(|()| has_incidents);
             self.shared.outbox_grew.send_if_modified(|()| has_notices);
         }
+        if !retold.is_empty() {
+            self.store.clear_undelivered(retold).await?;
+        }
         Ok(())
+    }
+
+    /// Returns the failed deliveries whose alerts are now owed again.
+    async fn retell(&mut self) -> Result<BTreeSet<i64>, StoreError> {
+        if self.watched.moment < self.retell_at {
+            return Ok(BTreeSet::new());
+        }
+        self.retell_at = self.watched.moment + RETELL_INTERVAL;
+        let undelivered = self.store.undelivered().await?;
+        undelivered.iter().for_each(|it| self.incidents.tell_again(it.incident, &it.notifier));
+        Ok(undelivered.iter().map(|it| it.delivery).collect())
     }
 
     /// Whether verdicts are paused now.

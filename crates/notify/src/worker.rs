@@ -102,7 +102,8 @@ enum Next {
 impl Worker {
     async fn step(&mut self) -> Result<Next, StoreError> {
         let name = &*self.notifier.audience.name.clone();
-        if self.store_id.is_empty() {
+        let is_first = self.store_id.is_empty();
+        if is_first {
             // The service remembers what it was sent before our restart.
             for it in self
                 .store
@@ -119,6 +120,10 @@ impl Worker {
             self.store.deliveries(Some(name), Some(DeliveryState::Pending), i64::MAX, MAX_PENDING);
         let mut pending = pending.await?;
         pending.reverse();
+        if let Some(why) = pending.last().and_then(|it| it.error.clone()).filter(|_| is_first) {
+            // A restart mends no service.
+            self.failure = Some((Instant::now(), why));
+        }
         let (retry, may_begin_next) = self.order.next(now(), &pending);
         let retry_in = match retry.map(|(at, wait)| (at, wait.max(self.pace.wait(now())))) {
             Some((at, Span::ZERO)) => return self.attempt(pending.swap_remove(at)).await,
@@ -155,6 +160,9 @@ impl Worker {
         // Saved first, so that an attempt which a crash cuts short still counts against the rate.
         (delivery.attempts, delivery.last_attempt) = (delivery.attempts + 1, Some(now()));
         self.store.save_delivery(delivery.clone()).await?;
+        let is_alert = |it: &Notice| matches!(it.kind, NoticeKind::Opened | NoticeKind::Grown);
+        let alerted =
+            notices.iter().filter(|(_, it)| is_alert(it)).map(|(_, it)| it.incident.id).collect();
         let (id, notices) = (
             format!("msg_{}_{}", self.store_id, delivery.id),
             notices.into_iter().map(|it| it.1).collect(),
@@ -183,6 +191,9 @@ impl Worker {
         }
         delivery.error = outcome.as_ref().err().map(Failure::to_string);
         self.failure = delivery.error.clone().map(|why| (Instant::now(), why));
+        if delivery.state == DeliveryState::Failed {
+            self.store.note_undelivered(&delivery, alerted).await?;
+        }
         // Starting over would send it again.
         while let Err(StoreError::Database(_)) = self.store.save_delivery(delivery.clone()).await {
             tokio::time::sleep(Span::secs(1).duration()).await;

@@ -1,5 +1,6 @@
 //! Incidents, maintenance windows, and the outbox of what is to be told.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -58,6 +59,14 @@ words! {
     }
 }
 
+/// An alert that its notifier gave up.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Undelivered {
+    pub delivery: i64,
+    pub incident: i64,
+    pub notifier: String,
+}
+
 #[async_trait]
 pub trait AlertStore {
     async fn commit_incidents(&self, batch: Arc<IncidentBatch>) -> Result<()>;
@@ -106,6 +115,13 @@ pub trait AlertStore {
 
     /// Gives up all that waits for notifiers other than `known`. Returns their names.
     async fn abandon_notices(&self, known: Vec<Arc<str>>, now: Timestamp) -> Result<Vec<String>>;
+
+    /// Remembers that a delivery which is given up held the alerts of these incidents.
+    async fn note_undelivered(&self, delivery: &Delivery, incidents: Vec<i64>) -> Result<()>;
+
+    async fn undelivered(&self) -> Result<Vec<Undelivered>>;
+
+    async fn clear_undelivered(&self, deliveries: BTreeSet<i64>) -> Result<()>;
 
     async fn save_delivery(&self, delivery: Delivery) -> Result<()>;
 

@@ -19,7 +19,7 @@ use stillup_protocol::{DeviceConfig, DeviceId};
 
 pub use alerts::{
     AlertStore, Delivery, DeliveryState, INCIDENTS_FOLLOWER, IncidentBatch, IncidentFilter,
-    incident_json,
+    Undelivered, incident_json,
 };
 pub use batch::{Batch, Observation, Origin, Reading};
 pub use history::{Cutoffs, HistoryStore, Step, Timeline};

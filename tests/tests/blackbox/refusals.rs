@@ -75,3 +75,39 @@ fn what_waits_for_a_notifier_that_is_removed_is_given_up() {
     until("both to fail", || server.all("notifications?state=failed").len() == 2);
     assert_eq!(server.get("notifications")["items"][0]["error"], "its notifier was removed");
 }
+
+#[test]
+fn an_alert_that_was_given_up_is_sent_again_after_a_reload_or_a_start_if_it_still_holds() {
+    let robot = Service::start("dingtalk");
+    let mut server = Server::embedded_with(&robot.section());
+    for refused in 1..=3 {
+        robot.answer_next("200 OK", r#"{"errcode":310000,"errmsg":"sign not match"}"#);
+        match refused {
+            1 => kill(&server, "a", json!({})),
+            2 => drop(server.reload(|config| config)),
+            _ => kill(&server, "b", json!({})),
+        }
+        until("the refusal", || server.all("notifications?state=failed").len() == refused);
+    }
+    server.ok("DELETE", "devices/b", "");
+    robot.message(0);
+    server.kill();
+    server.start_again();
+    until("the alert", || robot.accepted().iter().any(|it| it.text.contains("OFFLINE: a")));
+    server.reload(|config| config);
+    pause(3.0);
+    let alerts = robot.accepted().into_iter().filter(|it| it.text.contains("OFFLINE: "));
+    assert_eq!(alerts.count(), 1);
+}
+
+#[test]
+fn a_notifier_that_was_failing_is_still_a_warning_after_a_restart() {
+    let hook = Service::start("webhook");
+    let mut server = Server::embedded_with(&hook.section());
+    hook.answer_next("503 Busy\r\nretry-after: 600", "");
+    kill(&server, "a", json!({}));
+    until("the refusal", || server.get("notifications")["items"][0]["error"].is_string());
+    server.kill();
+    server.start_again();
+    server.wait_for_readiness(200, "is failing");
+}

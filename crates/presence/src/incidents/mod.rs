@@ -87,6 +87,13 @@ impl Incidents {
         self.audiences = audiences;
     }
 
+    /// An audience did not get this incident's alert, so it is owed it again while that is open.
+    pub fn tell_again(&mut self, id: i64, audience: &str) {
+        if self.live.get(&id).is_some_and(|it| it.closed.is_none()) {
+            self.change(id).told.remove(audience);
+        }
+    }
+
     /// Takes the next transition of the feed. `subject` is its device as it is known now.
     pub fn apply(&mut self, transition: &Transition, subject: Subject) {
         self.apply_at(transition.at, transition, subject);

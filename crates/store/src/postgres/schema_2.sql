@@ -16,3 +16,11 @@ ALTER TABLE received ADD COLUMN day BIGINT NOT NULL DEFAULT floor(extract(epoch 
 -- Until when the count of flaps in an incident's JSON holds.
 ALTER TABLE incidents ADD COLUMN flaps_until BIGINT;
 CREATE INDEX ON incidents (flaps_until) WHERE flaps_until IS NOT NULL;
+
+-- Incidents whose alert a notifier gave up, until it is queued again.
+CREATE TABLE undelivered (
+    delivery BIGINT NOT NULL,
+    incident BIGINT NOT NULL,
+    notifier TEXT COLLATE "C" NOT NULL,
+    PRIMARY KEY (delivery, incident)
+);

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -13,6 +14,7 @@ use super::{
 };
 use crate::{
     AlertStore, Delivery, DeliveryState, INCIDENTS_FOLLOWER, IncidentBatch, IncidentFilter,
+    Undelivered,
 };
 
 /// Kept apart from the incidents, so that pruning never makes an id free again.
@@ -265,6 +267,39 @@ impl AlertStore for SqlStore {
             self.write(move |db| abandon(db, &name, through, now)).await?;
         }
         Ok(gone.into_iter().map(|(name, _)| name).collect())
+    }
+
+    async fn note_undelivered(
+        &self,
+        delivery: &Delivery,
+        incidents: Vec<i64>,
+    ) -> crate::Result<()> {
+        let (id, notifier) = (delivery.id, delivery.notifier.to_string());
+        let sql = "INSERT INTO undelivered VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
+        self.write(move |db| {
+            incidents
+                .iter()
+                .try_for_each(|it| execute(db, sql, params![id, *it, &notifier]).map(drop))
+        })
+        .await
+    }
+
+    async fn undelivered(&self) -> crate::Result<Vec<Undelivered>> {
+        let sql = "SELECT delivery, incident, notifier FROM undelivered";
+        self.read(|db| {
+            all(db, sql, params![], |mut row| {
+                Ok(Undelivered { delivery: row.get()?, incident: row.get()?, notifier: row.get()? })
+            })
+        })
+        .await
+    }
+
+    async fn clear_undelivered(&self, deliveries: BTreeSet<i64>) -> crate::Result<()> {
+        let sql = "DELETE FROM undelivered WHERE delivery = ?";
+        self.write(move |db| {
+            deliveries.iter().try_for_each(|id| execute(db, sql, params![*id]).map(drop))
+        })
+        .await
     }
 
     async fn save_delivery(&self, it: Delivery) -> crate::Result<()> {

@@ -14,3 +14,11 @@ UPDATE received SET day = unixepoch() / 86400;
 -- Until when the count of flaps in an incident's JSON holds.
 ALTER TABLE incidents ADD COLUMN flaps_until INTEGER;
 CREATE INDEX incidents_with_flaps ON incidents (flaps_until) WHERE flaps_until IS NOT NULL;
+
+-- Incidents whose alert a notifier gave up, until it is queued again.
+CREATE TABLE undelivered (
+    delivery INTEGER NOT NULL,
+    incident INTEGER NOT NULL,
+    notifier TEXT NOT NULL,
+    PRIMARY KEY (delivery, incident)
+) WITHOUT ROWID;
