@@ -7,7 +7,7 @@ use crate::usage::{cpu_s, rss_bytes};
 
 pub fn run() {
     for (devices, connections, more) in
-        [(10_000, 10_000, "--reconnect-at 50s"), (100_000, 1, ""), (300_000, 1, "")]
+        [(4_000, 4_000, "--reconnect-at 50s"), (100_000, 1, ""), (300_000, 1, "")]
     {
         let port = free_port();
         let server = Server::start(port, &format!("mqtt.listen = '127.0.0.1:{port}'")).ready();
