@@ -95,6 +95,61 @@ fn a_mosquitto_bridge_that_reconnects_revives_nothing() {
     assert_eq!(server.story("vent"), "ONLINE OFFLINE/LWT");
 }
 
+const BRIDGE: &str = "mqtt.source = [
+    { topic = 'bridges/edge', kind = 'bridge', id_prefix = 'barn-' },
+    { topic = 'fans/{id}', kind = 'telemetry', id_prefix = 'barn-' },
+]
+profile.slow.period = '8s'\n";
+
+/// Two devices die with their last messages retained, and the bridge reconnects within their timeout.
+fn a_flapping_bridge_keeps_only_the_living_online(server: &Server, central: u16) {
+    let bridge = format!(
+        "allow_anonymous true\nconnection up\naddress 127.0.0.1:{central}\ntopic # out 0\n\
+         restart_timeout 1\nclientid edge\nnotification_topic bridges/edge"
+    );
+    let edge = Mosquitto::configured(free_port(), 2020, &bridge);
+    let (dying, living) = (Client::connect(edge.port), Client::connect(edge.port));
+    for id in ["barn-pump", "barn-fan", "barn-alive"] {
+        server.ok("PUT", &format!("devices/{id}"), r#"{"profile":"slow"}"#);
+    }
+    let _beats = Heartbeats::by(1.0, move |_| living.retain("agri/dev/barn-alive/heartbeat", "{}"));
+    server.wait_for_state("barn-alive", "ONLINE");
+    dying.retain("agri/dev/barn-pump/heartbeat", "{}");
+    dying.retain("fans/fan", r#"{"v":2}"#);
+    until("all three", || server.count("online") == 3);
+    let last_seen = || {
+        ["barn-pump", "barn-fan"]
+            .map(|id| server.get(&format!("devices/{id}"))["last_seen"].clone())
+    };
+    pause(2.0);
+    let died = last_seen();
+    let watcher = Client::connect(central).subscribe("fans/fan");
+    for resends in 1..=2 {
+        // The bridge may take its client id back before this is told that it got it.
+        Client::try_with(rumqttc::MqttOptions::new("edge", "127.0.0.1", central));
+        until("the resend", || watcher.messages().len() > resends);
+    }
+    until("both to time out", || server.count("offline") == 2);
+    assert_eq!(last_seen(), died);
+    let stories = ["barn-pump", "barn-fan", "barn-alive"].map(|id| server.story(id));
+    assert_eq!(stories, ["ONLINE OFFLINE/TIMEOUT", "ONLINE OFFLINE/TIMEOUT", "ONLINE"]);
+}
+
+#[test]
+#[ignore = "needs Mosquitto; run tests/run"]
+fn a_bridge_that_keeps_reconnecting_hides_no_death() {
+    let central = Mosquitto::start();
+    let server = Server::external_with(central.port, BRIDGE).ready();
+    a_flapping_bridge_keeps_only_the_living_online(&server, central.port);
+}
+
+#[test]
+#[ignore = "needs Mosquitto, Redis and PostgreSQL; run tests/run"]
+fn a_bridge_that_keeps_reconnecting_hides_no_death_from_a_cluster() {
+    let cluster = Cluster::start(2, &format!("{SMALL}{BRIDGE}"));
+    a_flapping_bridge_keeps_only_the_living_online(&cluster.nodes[0], cluster.broker.port);
+}
+
 /// Device `web` posts a heartbeat a second after each answer. Also returns the statuses.
 fn http_heartbeats(server: &Server) -> (Heartbeats, Receiver<u16>) {
     let url = format!("http://127.0.0.1:{}/api/v1/devices/web/heartbeat", server.http_port);

@@ -16,7 +16,7 @@ use super::entry::{DOUBT, Entry, Routed};
 use super::stream::EntryId;
 use super::{LONGEST_ROUND_TRIP, MARK_INTERVAL, MARK_PATIENCE, Term};
 use crate::intake::{Heard, RETRY};
-use crate::sources::{Content, first_reading};
+use crate::sources::{Content, connected_bridge, first_reading};
 use crate::{Reject, Rules};
 
 /// With no probe to follow them, messages are sent on after this long, or at this size.
@@ -119,6 +119,15 @@ impl Router {
     fn route(&mut self, rules: &Rules, reached_broker: Moment, at: Moment, message: Message) {
         let (member, payload) = (&self.term.member, message.payload.as_deref());
         let (topics, metrics) = (&member.shared.topics, &member.shared.metrics);
+        if !message.retained && connected_bridge(&rules.sources, &message.topic, payload).is_some()
+        {
+            // Every shard must know before the first resent message, whichever node that reaches.
+            let Message { topic, payload, .. } = message;
+            self.waiting_bytes += (size_of::<Routed>() + topic.len()) * self.parcels.len();
+            let routed =
+                Routed { place: reached_broker - MARK_INTERVAL - DOUBT, at, topic, payload };
+            return self.parcels.iter_mut().for_each(|(parcel, _)| parcel.push(routed.clone()));
+        }
         let sender = match topics.parse(&message.topic) {
             _ if message.retained => Err(Reject::Retained),
             Ok((id, Channel::Status)) => Ok((Cow::from(id), payload.and_then(Status::decode))),

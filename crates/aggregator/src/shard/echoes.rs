@@ -1,8 +1,9 @@
 //! A bridge that reconnects sends every retained message again, and MQTT 3.1.1 delivers those as
 //! live. They must not revive a device that is down. They are known by saying nothing new, or by
-//! coming right behind the device's `offline`.
+//! coming right behind the device's `offline`. Where the bridge says that it has connected, they
+//! are known for certain, and do not keep a dead device ONLINE either.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
 use stillup_presence::{Presence, Reason, State};
@@ -21,6 +22,15 @@ pub(super) struct Echoes {
     /// Of the last payload on each topic.
     payloads: Recent<u64>,
     doubts: Recent<Doubt>,
+    /// By how the ids of the devices behind the bridge start.
+    resends: BTreeMap<String, Resend>,
+}
+
+/// What a bridge sends as it connects.
+struct Resend {
+    began: Moment,
+    /// Hashes of those that it has covered. A further message on one is the device's own.
+    topics: HashSet<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -51,8 +61,26 @@ impl Echoes {
         self.payloads.replace(self.hasher.hash_one(topic), payload).map(|last| last == payload)
     }
 
+    pub fn bridge_connected(&mut self, now: Moment, id_prefix: &str) {
+        self.resends.insert(id_prefix.to_owned(), Resend { began: now, topics: HashSet::new() });
+    }
+
+    /// Whether it is the first on its topic since its bridge connected, a moment ago.
+    fn is_in_resend(&mut self, now: Moment, message: &Candidate<'_>) -> bool {
+        self.resends.retain(|_, resend| now - resend.began < BURST);
+        let mut resends =
+            self.resends.iter_mut().filter(|(prefix, _)| message.id.starts_with(*prefix));
+        resends.any(|(_, it)| {
+            it.topics.len() < REMEMBERED && it.topics.insert(self.hasher.hash_one(message.topic))
+        })
+    }
+
     pub fn is_echo(&mut self, now: Moment, presence: &Presence, message: &Candidate<'_>) -> bool {
         let repeats = self.repeats(message.topic, message.payload);
+        let is_resent = self.is_in_resend(now, message) && repeats == Some(true);
+        if is_resent && !presence.is_judged_by_connection(message.id) {
+            return true;
+        }
         let key = self.hasher.hash_one(message.id);
         let doubt = self.doubts.take(key);
         let doubt = match message.meaning {

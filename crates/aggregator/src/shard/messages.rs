@@ -10,7 +10,7 @@ use stillup_protocol::{
 use super::Shard;
 use super::echoes::Candidate;
 use crate::Reject;
-use crate::sources::{Content, Mapped, Source, first_reading};
+use crate::sources::{Content, Mapped, Source, connected_bridge, first_reading};
 
 /// What became of a message.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -100,7 +100,7 @@ impl Shard {
         Reject::Runaway.into()
     }
 
-    /// Other devices need no such care: a burst confirms nothing, and the timeout follows.
+    /// Most devices need no such care: a burst confirms nothing, and the timeout follows.
     fn is_echo_on_own_topic(
         &mut self,
         now: Stamp,
@@ -108,15 +108,24 @@ impl Shard {
         channel: Channel,
         message: &stillup_mqtt::Message,
     ) -> bool {
-        if !matches!(channel, Channel::Telemetry | Channel::Status)
-            || !self.presence.is_judged_by_connection(id)
-        {
+        let mut bridges = self.sources.iter().filter_map(Source::bridged_prefix);
+        let needs_care = match channel {
+            Channel::Telemetry | Channel::Status if self.presence.is_judged_by_connection(id) => {
+                true
+            }
+            Channel::Heartbeat | Channel::Telemetry | Channel::Status | Channel::Report => {
+                bridges.any(|prefix| id.starts_with(prefix))
+            }
+            _ => false,
+        };
+        if !needs_care {
             return false;
         }
         let (topic, payload) = (&*message.topic, message.payload.as_deref().unwrap_or_default());
         let meaning = match channel {
             Channel::Status => Status::decode(payload).as_ref().map(Meaning::of),
-            _ => Some(Meaning::Telemetry),
+            Channel::Telemetry => Some(Meaning::Telemetry),
+            _ => Some(Meaning::Heartbeat),
         };
         meaning.is_some_and(|meaning| {
             self.echoes.is_echo(
@@ -208,6 +217,9 @@ impl Shard {
         payload: Option<&[u8]>,
     ) -> Outcome<'static> {
         let sources = self.sources.clone();
+        if let Some(id_prefix) = connected_bridge(&sources, topic, payload) {
+            self.echoes.bridge_connected(now.moment, id_prefix);
+        }
         let (source, mut mapped) = match first_reading(&sources, topic, payload) {
             Ok(read) => read,
             Err(flaw) => return flaw.into(),

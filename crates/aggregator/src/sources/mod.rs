@@ -53,7 +53,22 @@ pub(crate) fn first_reading<'s>(
     Ok((source, source.read(&captures, payload)?))
 }
 
+/// If a bridge says that it has connected: how the ids of the devices behind it start.
+pub(crate) fn connected_bridge<'s>(
+    sources: &'s [Source],
+    topic: &str,
+    payload: Option<&[u8]>,
+) -> Option<&'s str> {
+    let mut bridges = sources.iter().filter(|_| payload == Some(b"1"));
+    bridges.find_map(|it| it.bridged_prefix().filter(|_| it.topic.captures(topic).is_some()))
+}
+
 impl Source {
+    /// For a bridge: how the ids of the devices behind it start.
+    pub(crate) fn bridged_prefix(&self) -> Option<&str> {
+        (self.kind == Kind::Bridge).then_some(&self.map.id_prefix)
+    }
+
     /// A source of a broker's connection events hears of the aggregator's own clients too. `None`
     /// stands for any id that it may have by default.
     pub fn set_own_client_id(&mut self, id: Option<&str>) {
@@ -86,6 +101,9 @@ impl Source {
         captures: &Captures<'_>,
         payload: Option<&[u8]>,
     ) -> Result<Mapped, Reject> {
+        if self.kind == Kind::Bridge {
+            return Err(Reject::Excluded);
+        }
         let (map, bytes) = (&self.map, payload.unwrap_or_default().trim_ascii());
         let json: Value =
             serde_json::from_slice(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into());
@@ -127,7 +145,7 @@ impl Source {
         ];
         let heartbeat = Heartbeat::from_fields(fields.map(|(pointer, own)| field(pointer, own)));
         let content = match self.kind {
-            Kind::Heartbeat => Content::Heartbeat(heartbeat),
+            Kind::Heartbeat | Kind::Bridge => Content::Heartbeat(heartbeat),
             Kind::Telemetry => Content::Telemetry(heartbeat, self.values(captures, &json)),
             Kind::Online => Content::Status(Status::Online(heartbeat)),
             Kind::Offline => Content::Status(Status::Will(heartbeat.conn)),
@@ -150,6 +168,9 @@ impl Source {
     /// `None` if nothing sets its devices apart.
     pub(crate) fn cohort(&self) -> Option<Cohort> {
         let SourceSection { id_prefix, device_type, profile, .. } = &self.map;
+        if self.kind == Kind::Bridge {
+            return None;
+        }
         let by_prefix = (!id_prefix.is_empty()).then(|| Cohort::IdPrefix(id_prefix.clone()));
         let profile = profile.as_deref().filter(|it| *it != DEFAULT);
         by_prefix

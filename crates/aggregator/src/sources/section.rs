@@ -19,6 +19,8 @@ words! {
         /// A status whose topic says it all.
         Online = "online",
         Offline = "offline",
+        /// Not a device: a bridge says here that it has connected, before it resends what is retained.
+        Bridge = "bridge",
     }
 }
 
@@ -132,6 +134,7 @@ impl SourceSection {
             return refuse("topic", "a source needs a topic and a kind, or a preset");
         };
         match (&self.id, topic.has(TopicPattern::ID)) {
+            _ if kind == Kind::Bridge => {}
             (None, false) => return refuse("topic", "put {id} in it, or set id to a JSON pointer"),
             (Some(_), true) => return refuse("id", "the topic already has {id}"),
             (Some(id), _) if !id.starts_with('/') => {
