@@ -128,7 +128,8 @@ impl Cloud {
             self.announced_incidents += u64::from(notice.kind == NoticeKind::Opened);
             self.untold.hear(notice);
         }
-        for id in self.untold.pass(self.settings.scan_interval) {
+        let listened = self.connected(now).is_some().then_some(self.settings.scan_interval);
+        for id in self.untold.pass(listened.unwrap_or_default()) {
             self.violations
                 .push(format!("{id} at {}: its lasting outage is not told", Span(now.0)));
         }

@@ -12,7 +12,7 @@ const WAITS: Span = Span::secs(120);
 
 #[derive(Default)]
 pub struct Untold {
-    /// How long the aggregator has run.
+    /// How long the aggregator has listened. The bound leaves other time out.
     watched: Span,
     longest_timeout: Span,
     /// Each OFFLINE device's verdict, and when it was last known to be told.
